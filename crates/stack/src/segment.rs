@@ -52,7 +52,8 @@ pub struct Timestamps {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SackBlocks {
     edges: [(u32, u32); Self::CAPACITY],
-    len: u8,
+    /// Wide, so that no padding follows: that makes headers slow to copy.
+    len: u32,
 }
 
 impl SackBlocks {
@@ -62,7 +63,7 @@ impl SackBlocks {
     /// Appends a block, unless there is no room.
     #[inline]
     pub fn push(&mut self, left: u32, right: u32) {
-        if let Some(slot) = self.edges.get_mut(usize::from(self.len)) {
+        if let Some(slot) = self.edges.get_mut(self.len as usize) {
             *slot = (left, right);
             self.len += 1;
         }
@@ -71,7 +72,7 @@ impl SackBlocks {
     /// The blocks.
     #[inline]
     pub fn as_slice(&self) -> &[(u32, u32)] {
-        &self.edges[..usize::from(self.len)]
+        &self.edges[..self.len as usize]
     }
 
     /// Whether there are none.
@@ -123,7 +124,7 @@ impl Header {
             Some(_) => 12,
             None => 4 * u32::from(self.sack_permitted),
         };
-        let sack = match u32::from(self.sack.len) {
+        let sack = match self.sack.len {
             0 => 0,
             blocks => 4 + 8 * blocks,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use longhaul_cc::{Instant, Span};
 use longhaul_stack::{Codepoint, Connection, Flags, Setup, State};
 
-use super::packet::{Packet, Side, TCP_HEADERS};
+use super::packet::{Kind, Packet, Side, TCP_HEADERS};
 use super::{Simulator, joins};
 use crate::topology::UDP_HEADERS;
 use crate::{TraceSource, Traffic};
@@ -58,16 +58,16 @@ impl Simulator<'_, '_> {
 
     /// Takes a packet at the end of its route.
     #[inline]
-    pub(super) fn arrive(&mut self, now: Instant, packet: &Packet) {
-        match self.sessions[packet.session as usize].ends[packet.to as usize].processor {
+    pub(super) fn arrive(&mut self, now: Instant, packet: Packet) {
+        match self.sessions[packet.session as usize].ends[packet.to() as usize].processor {
             Some(processor) => self.queue_for_processor(now, processor as usize, packet),
             None => self.handle(now, packet),
         }
     }
 
     /// Gives a packet to its connection, and sends what that has to say.
-    pub(super) fn handle(&mut self, now: Instant, packet: &Packet) {
-        let (id, side) = (packet.session as usize, packet.to);
+    pub(super) fn handle(&mut self, now: Instant, packet: Packet) {
+        let (id, side) = (packet.session as usize, packet.to());
         self.sessions[id].packets_abroad -= 1;
         self.hold.free(packet);
         if self.uses_frames {
@@ -114,13 +114,13 @@ impl Simulator<'_, '_> {
         self.rearm(id, side);
     }
 
-    fn handle_without_connection(&mut self, now: Instant, packet: &Packet) {
+    fn handle_without_connection(&mut self, now: Instant, packet: Packet) {
         let (id, header) = (packet.session as usize, &self.hold.get(packet).segment.header);
         let session = &mut self.sessions[id];
         if session.closed {
             self.free_soon_if_done(now, id);
         } else if session.datagram_clock.is_some() {
-            self.deliver(now, id, packet.len.into());
+            self.deliver(now, id, (u32::from(packet.bytes) - UDP_HEADERS).into());
         } else if header.flags & (Flags::SYN | Flags::ACK | Flags::RST) == Flags::SYN {
             let source = &self.sources[session.workload];
             let mut config = Arc::clone(&source.configs[Side::Receiver as usize]);
@@ -185,16 +185,14 @@ impl Simulator<'_, '_> {
                     contents: place,
                     session: id as u32,
                     step: end.first_step,
-                    len: segment.len as u16,
                     bytes: (headers + segment.len) as u16,
                     subflow: session.joins.port(side, burst.subflow),
-                    to: side.other(),
-                    ecn: burst.header.ecn,
+                    kind: Kind::new(side.other(), segment.len > 0, burst.header.ecn),
                 };
                 if let Some(capture) = &mut self.hooks.capture
                     && side == Side::Sender
                 {
-                    capture(now, self.frames.build(session.serial, &packet, contents));
+                    capture(now, self.frames.build(session.serial, packet, contents));
                 }
                 let link = access.as_mut().map(|access| &mut access.link);
                 leads |= end.emit(ready, delay, link, launch_line, packet);
@@ -225,11 +223,9 @@ impl Simulator<'_, '_> {
             contents: 0,
             session: id as u32,
             step: end.first_step,
-            len: (bytes - UDP_HEADERS) as u16,
             bytes: bytes as u16,
             subflow: 0,
-            to: Side::Receiver,
-            ecn: Codepoint::NotEct,
+            kind: Kind::new(Side::Receiver, bytes > UDP_HEADERS, Codepoint::NotEct),
         };
         let delay = end.draw_delay();
         let line = Side::Sender.slot(session.workload);

@@ -28,8 +28,8 @@ pub(super) struct Frames {
 
 impl Frames {
     /// The frame of a packet of session `serial`.
-    pub(super) fn build(&mut self, serial: u64, packet: &Packet, contents: &Contents) -> &[u8] {
-        let len = usize::from(packet.len);
+    pub(super) fn build(&mut self, serial: u64, packet: Packet, contents: &Contents) -> &[u8] {
+        let len = contents.segment.len as usize;
         let payload = stream_bytes(&mut self.scratch, serial, contents.offset, len);
         self.frame.resize(self.frame.len().max(wire::MAX_HEADERS_LEN + len), 0);
         let envelope = envelope(serial, packet);
@@ -41,7 +41,7 @@ impl Frames {
     fn round_trip(
         &mut self,
         serial: u64,
-        packet: &Packet,
+        packet: Packet,
         contents: &Contents,
     ) -> Result<Segment, String> {
         let frame = self.build(serial, packet, contents);
@@ -64,13 +64,13 @@ impl Frames {
     }
 }
 
-fn envelope(serial: u64, packet: &Packet) -> Envelope {
+fn envelope(serial: u64, packet: Packet) -> Envelope {
     let [.., high, low] = serial.to_be_bytes();
-    let port = 10_000 + ((serial >> 16) % 200) as u16 * 256 + packet.subflow % 256;
+    let port = 10_000 + ((serial >> 16) % 200) as u16 * 256 + u16::from(packet.subflow);
     let sender = SocketAddr::from(([10, high, low, 1], port));
     let receiver = SocketAddr::from(([10, high, low, 2], RECEIVER_PORT));
     let forward = Envelope::new(Mac([2, 0, 0, 0, 0, 1]), Mac([2, 0, 0, 0, 0, 2]), sender, receiver);
-    if packet.to == Side::Receiver { forward } else { forward.reversed() }
+    if packet.to() == Side::Receiver { forward } else { forward.reversed() }
 }
 
 /// Part of a session's stream, in which every eight bytes are a hash of their position.
@@ -107,13 +107,13 @@ impl Reassembly {
 impl Simulator<'_, '_> {
     /// Captures an arriving packet, and in full-bytes mode replaces its segment by what is parsed.
     #[inline(never)]
-    pub(super) fn pass_through_frame(&mut self, now: Instant, packet: &Packet) {
+    pub(super) fn pass_through_frame(&mut self, now: Instant, packet: Packet) {
         let session = &self.sessions[packet.session as usize];
         if session.datagram_clock.is_some() {
             return;
         }
         let contents = self.hold.get_mut(packet);
-        if let (Some(capture), Side::Sender) = (&mut self.hooks.capture, packet.to) {
+        if let (Some(capture), Side::Sender) = (&mut self.hooks.capture, packet.to()) {
             capture(now, self.frames.build(session.serial, packet, contents));
         }
         if self.scenario.full_bytes {
@@ -149,14 +149,14 @@ impl Simulator<'_, '_> {
 mod tests {
     use longhaul_stack::Header;
 
+    use super::super::packet::Kind;
     use super::*;
 
     fn round_trip(frames: &mut Frames, bytes: u16) -> Result<Segment, String> {
-        let (to, ecn) = (Side::Receiver, Default::default());
-        let packet =
-            Packet { contents: 0, session: 0, step: 0, len: 100, bytes, subflow: 0, to, ecn };
+        let kind = Kind::new(Side::Receiver, true, Default::default());
+        let packet = Packet { contents: 0, session: 0, step: 0, bytes, subflow: 0, kind };
         let contents = Contents { segment: Segment::new(Header::default(), 100), offset: 1003 };
-        frames.round_trip(7, &packet, &contents)
+        frames.round_trip(7, packet, &contents)
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::packet::{Packet, Side};
 #[derive(Default)]
 pub(super) struct Joins {
     /// The ports of the receiver's subflows from 1 up. A lost SYN changes their order.
-    accepted: Vec<u16>,
+    accepted: Vec<u8>,
 }
 
 impl Joins {
@@ -18,12 +18,12 @@ impl Joins {
     pub(super) fn subflow(
         &mut self,
         now: Instant,
-        packet: &Packet,
+        packet: Packet,
         header: &Header,
         connection: &mut Connection,
         setup: impl FnOnce() -> SubflowSetup,
     ) -> Option<usize> {
-        if packet.subflow == 0 || packet.to == Side::Sender {
+        if packet.subflow == 0 || packet.to() == Side::Sender {
             return Some(packet.subflow.into());
         }
         let known = self.accepted.iter().position(|port| *port == packet.subflow);
@@ -36,10 +36,10 @@ impl Joins {
 
     /// The port of a subflow of the connection at `side`.
     #[inline]
-    pub(super) fn port(&self, side: Side, subflow: usize) -> u16 {
+    pub(super) fn port(&self, side: Side, subflow: usize) -> u8 {
         match side {
             Side::Receiver if subflow > 0 => self.accepted[subflow - 1],
-            _ => subflow as u16,
+            _ => subflow as u8,
         }
     }
 }

@@ -91,8 +91,8 @@ impl Simulator<'_, '_> {
         let Some(packet) = packet else { return };
         match self.network.steps[packet.step as usize] {
             Step::Arrive => {
-                self.prefetch_arrivals(index, &packet);
-                self.arrive(now, &packet);
+                self.prefetch_arrivals(index, packet);
+                self.arrive(now, packet);
             }
             Step::Cross { .. } => self.forward(now, packet),
         }
@@ -105,17 +105,15 @@ impl Simulator<'_, '_> {
             let index = port as usize;
             let port = &mut self.network.ports[index];
             port.meter.pass_time(now, &port.model);
-            let ecn_capable = packet.ecn != Codepoint::NotEct;
-            let fate = port.model.offer(now, packet.bytes.into(), ecn_capable);
-            port.meter.record(fate, packet.len > 0);
+            let fate = port.model.offer(now, packet.bytes.into(), packet.is_ecn_capable());
+            port.meter.record(fate, packet.has_payload());
             let Fate::Delivered { at, marked, .. } = fate else {
-                self.note_congestion(now, index, &packet);
-                return self.discard(now, &packet);
+                self.note_congestion(now, index, packet);
+                return self.discard(now, packet);
             };
             if marked {
-                packet.ecn = Codepoint::Ce;
-                self.hold.get_mut(&packet).segment.header.ecn = Codepoint::Ce;
-                self.note_congestion(now, index, &packet);
+                self.hold.get_mut(packet).segment.header.ecn = Codepoint::Ce;
+                self.note_congestion(now, index, packet);
             }
             packet.step += 1;
             if !run_ahead || at >= self.end {
@@ -129,26 +127,26 @@ impl Simulator<'_, '_> {
     }
 
     #[inline(never)]
-    fn note_congestion(&mut self, now: Instant, port: usize, packet: &Packet) {
-        if port != self.network.bottleneck || packet.len == 0 || now < self.warmup {
+    fn note_congestion(&mut self, now: Instant, port: usize, packet: Packet) {
+        if port != self.network.bottleneck || !packet.has_payload() || now < self.warmup {
             return;
         }
         let session = &self.sessions[packet.session as usize];
         if self.flows[session.flow].foreground {
             let backlog = self.network.ports[port].model.backlog(now);
             let flows = &self.flows[..self.listed_flows];
-            let subflow = (session.serial, packet.subflow);
+            let subflow = (session.serial, packet.subflow.into());
             self.meters.synchronization.hit(now, backlog, flows, session.flow, subflow);
         }
     }
 
     /// Accounts for a packet that will never be handled.
     #[inline(never)]
-    pub(super) fn discard(&mut self, now: Instant, packet: &Packet) {
+    pub(super) fn discard(&mut self, now: Instant, packet: Packet) {
         let session = &mut self.sessions[packet.session as usize];
         session.packets_abroad -= 1;
         self.hold.free(packet);
-        self.flows[session.flow].packets_lost += u64::from(packet.len > 0);
+        self.flows[session.flow].packets_lost += u64::from(packet.has_payload());
         self.free_soon_if_done(now, packet.session as usize);
     }
 }

@@ -32,21 +32,56 @@ impl Side {
     }
 }
 
-/// What links need to know of a packet. It moves from line to line, so it is kept small.
+/// What links need to know of a packet. It moves from line to line, so it fits two registers. With
+/// an enum or a `bool` in it, an `Option` of it would be copied in pieces that stall the processor.
 #[derive(Clone, Copy, Debug)]
+#[repr(align(8))]
 pub(super) struct Packet {
     /// Its place in the [`Hold`].
     pub contents: u32,
     pub session: u32,
     /// The next step of its route.
     pub step: u32,
-    /// The payload's length.
-    pub len: u16,
-    /// The whole IP packet's.
+    /// The length of the IP packet.
     pub bytes: u16,
-    pub subflow: u16,
-    pub to: Side,
-    pub ecn: Codepoint,
+    pub subflow: u8,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Kind(u8);
+
+impl Kind {
+    const TO_RECEIVER: u8 = 1;
+    const PAYLOAD: u8 = 2;
+    const ECN_CAPABLE: u8 = 4;
+
+    #[inline]
+    pub(super) fn new(to: Side, has_payload: bool, ecn: Codepoint) -> Self {
+        let bit = |set: bool, bit: u8| if set { bit } else { 0 };
+        Self(
+            bit(to == Side::Receiver, Self::TO_RECEIVER)
+                | bit(has_payload, Self::PAYLOAD)
+                | bit(ecn != Codepoint::NotEct, Self::ECN_CAPABLE),
+        )
+    }
+}
+
+impl Packet {
+    #[inline]
+    pub(super) fn to(self) -> Side {
+        if self.kind.0 & Kind::TO_RECEIVER == 0 { Side::Sender } else { Side::Receiver }
+    }
+
+    #[inline]
+    pub(super) fn has_payload(self) -> bool {
+        self.kind.0 & Kind::PAYLOAD != 0
+    }
+
+    #[inline]
+    pub(super) fn is_ecn_capable(self) -> bool {
+        self.kind.0 & Kind::ECN_CAPABLE != 0
+    }
 }
 
 /// What only a packet's receiver looks at.
@@ -75,18 +110,18 @@ impl Hold {
     }
 
     #[inline]
-    pub(super) fn get(&self, packet: &Packet) -> &Contents {
+    pub(super) fn get(&self, packet: Packet) -> &Contents {
         &self.places[packet.contents as usize]
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, packet: &Packet) -> &mut Contents {
+    pub(super) fn get_mut(&mut self, packet: Packet) -> &mut Contents {
         &mut self.places[packet.contents as usize]
     }
 
     /// The contents stay readable until the next [`take`](Self::take).
     #[inline]
-    pub(super) fn free(&mut self, packet: &Packet) {
+    pub(super) fn free(&mut self, packet: Packet) {
         self.vacant.push(packet.contents);
     }
 

@@ -11,9 +11,9 @@ impl Simulator<'_, '_> {
     /// Works in two stages, because a session must have come before it can tell where its
     /// connection is.
     #[inline]
-    pub(super) fn prefetch_arrivals(&self, port: usize, current: &Packet) {
+    pub(super) fn prefetch_arrivals(&self, port: usize, current: Packet) {
         let line = &self.network.ports[port].line;
-        if let Some(packet) = line.peek(3) {
+        if let Some(&packet) = line.peek(3) {
             prefetch(self.hold.get(packet));
         }
         if self.sessions.len() <= CACHED_SESSIONS {
@@ -21,10 +21,10 @@ impl Simulator<'_, '_> {
         }
         let (Some(next), Some(later)) = (line.peek(0), line.peek(1)) else { return };
         if next.session != current.session {
-            self.prefetch_connection(next.session as usize, next.to);
+            self.prefetch_connection(next.session as usize, next.to());
         }
         if later.session != next.session {
-            self.prefetch_end(later.session as usize, later.to);
+            self.prefetch_end(later.session as usize, later.to());
         }
     }
 

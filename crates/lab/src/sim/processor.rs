@@ -48,12 +48,12 @@ impl Processor {
 }
 
 impl Simulator<'_, '_> {
-    pub(super) fn queue_for_processor(&mut self, now: Instant, index: usize, packet: &Packet) {
+    pub(super) fn queue_for_processor(&mut self, now: Instant, index: usize, packet: Packet) {
         let processor = &mut self.processors[index];
         if processor.idle_at <= now && processor.waiting.is_empty() {
             self.handle(now, packet);
         } else if processor.waiting.len() < processor.settings.queue_packets as usize {
-            processor.waiting.push_back(*packet);
+            processor.waiting.push_back(packet);
             self.schedule.advance(self.slots.processors + index, processor.idle_at.max(now));
         } else {
             processor.dropped += 1;
@@ -63,7 +63,7 @@ impl Simulator<'_, '_> {
 
     pub(super) fn wake_processor(&mut self, now: Instant, index: usize) {
         if let Some(packet) = self.processors[index].waiting.pop_front() {
-            self.handle(now, &packet);
+            self.handle(now, packet);
         }
         let processor = &self.processors[index];
         let next =
@@ -73,9 +73,10 @@ impl Simulator<'_, '_> {
 
     /// Keeps the host busy for a packet that its connection has just handled, and before which
     /// `acknowledged` bytes were acknowledged. Tells for how long.
-    pub(super) fn charge(&mut self, now: Instant, packet: &Packet, acknowledged: u64) -> Span {
-        let end = &mut self.sessions[packet.session as usize].ends[packet.to as usize];
-        let (Some(index), Some(connection), 0) = (end.processor, &end.connection, packet.len)
+    pub(super) fn charge(&mut self, now: Instant, packet: Packet, acknowledged: u64) -> Span {
+        let end = &mut self.sessions[packet.session as usize].ends[packet.to() as usize];
+        let (Some(index), Some(connection), false) =
+            (end.processor, &end.connection, packet.has_payload())
         else {
             return Span::ZERO;
         };

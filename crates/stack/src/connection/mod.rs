@@ -281,8 +281,10 @@ impl Connection {
     /// Changes [`Config::keepalive`].
     pub fn set_keepalive(&mut self, keepalive: Option<Keepalive>) {
         Arc::make_mut(&mut self.config).keepalive = keepalive;
-        // The timers that resting subflows have noted are out of date.
-        self.with_multipath(|_, _| {});
+        if let Some(multipath) = self.multipath_mut() {
+            // The timers that resting subflows have noted are out of date.
+            multipath.wake_all();
+        }
     }
 
     /// Tells the controller that the stream up to `end_offset` should be delivered by `at`.

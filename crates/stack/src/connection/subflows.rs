@@ -72,7 +72,7 @@ impl Connection {
 
     /// The data that last passed its checksum, while checksums are in use.
     pub(crate) fn take_verified(&mut self) -> Option<Vec<u8>> {
-        self.with_multipath(|multipath, _| multipath.take_verified())?
+        self.multipath_mut()?.take_verified()
     }
 
     /// Completes the checksum in a data burst's mapping. `sum` adds up a range of the stream.

@@ -16,8 +16,8 @@ pub(crate) use option::{Capable, DataSequence, Dss, Mapping, MptcpOption, ResetR
 /// Every header has room for them, so they are kept as bytes, which is smaller than parsed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MptcpOptions {
-    bytes: [u8; 31],
-    len: u8,
+    bytes: [u8; 32],
+    len: u32,
 }
 
 impl MptcpOptions {
@@ -28,18 +28,18 @@ impl MptcpOptions {
     #[inline]
     pub fn push(&mut self, value: &[u8]) {
         if let Some([kind, len, rest @ ..]) =
-            self.bytes[usize::from(self.len)..].get_mut(..value.len() + 2)
+            self.bytes[self.len as usize..].get_mut(..value.len() + 2)
         {
             (*kind, *len) = (Self::KIND, value.len() as u8 + 2);
             rest.copy_from_slice(value);
-            self.len += *len;
+            self.len += u32::from(*len);
         }
     }
 
     /// All of them, with their kinds and lengths.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..usize::from(self.len)]
+        &self.bytes[..self.len as usize]
     }
 
     /// Whether there are none.
@@ -51,7 +51,7 @@ impl MptcpOptions {
     /// The bytes that they take in a header.
     #[inline]
     pub(crate) fn padded_len(&self) -> u32 {
-        u32::from(self.len).next_multiple_of(4)
+        self.len.next_multiple_of(4)
     }
 
     /// The options that are well formed and that we act on.

@@ -33,6 +33,7 @@ use liveness::Liveness;
 use pacer::Pacer;
 use peer_window::PeerWindow;
 use receiver::Receiver;
+pub(crate) use receiver::window_to_announce;
 use recovery::Recovery;
 pub(crate) use sender::Source;
 use sequence::SequenceSpace;

@@ -12,6 +12,12 @@ use crate::{Header, SackBlocks};
 /// other 536-byte segment.
 const SPARE_RANGES: u64 = 256;
 
+/// The least window that deserves a segment of its own: twice the one that the peer knows of.
+#[inline]
+pub(crate) fn window_to_announce(advertised_edge: u64, received: u64) -> u64 {
+    (2 * advertised_edge.saturating_sub(received)).max(1)
+}
+
 #[derive(Debug)]
 pub(super) struct Receiver {
     pub(super) space: SequenceSpace,
@@ -171,10 +177,9 @@ impl Receiver {
         window >= least && self.expressible(window) >= least && !self.is_finished()
     }
 
-    /// Twice the window that the peer knows of.
     #[inline]
     pub(super) fn window_to_announce(&self) -> u64 {
-        (2 * self.advertised.saturating_sub(self.received())).max(1)
+        window_to_announce(self.advertised, self.received())
     }
 
     #[inline]

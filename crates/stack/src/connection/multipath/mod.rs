@@ -118,6 +118,13 @@ impl Connection {
         }
     }
 
+    pub(super) fn multipath_mut(&mut self) -> Option<&mut Multipath> {
+        match &mut self.mode {
+            Mode::Multipath(multipath) => Some(multipath),
+            _ => None,
+        }
+    }
+
     /// Runs `action`, which may change any subflow, if the connection is multipath.
     pub(super) fn with_multipath<R>(
         &mut self,

@@ -13,7 +13,7 @@ use super::sent_mappings::{SentMapping, SentMappings};
 use crate::checksum::Sum;
 use crate::connection::Connection;
 use crate::mptcp::{self, Capable, DataSequence, Dss, Mapping, MptcpOption};
-use crate::subflow::Source;
+use crate::subflow::{Source, window_to_announce};
 use crate::{Burst, Flags, Header, SackBlocks};
 
 /// What one subflow is offered.
@@ -66,16 +66,15 @@ impl Multipath {
     ) -> Option<Burst> {
         self.drop_needless_reinjections();
         self.prompt_signals(connection);
-        let (count, supply) = (self.rests.len(), self.supply(connection));
-        for _ in 0..count {
-            let index = self.turn;
-            self.turn = if index + 1 < count { index + 1 } else { 0 };
-            if self.is_resting(connection, now, index, supply) {
-                continue;
-            }
+        let mut awake = self.awake(connection, now);
+        while awake != 0 {
+            let later = awake & (u32::MAX << self.turn);
+            let index = if later == 0 { awake } else { later }.trailing_zeros() as usize;
+            awake &= !(1 << index);
             let burst = self.poll_subflow(connection, now, index, max_segments);
             if burst.is_some() {
                 self.rests[index] = None;
+                self.turn = if index + 1 < self.rests.len() { index + 1 } else { 0 };
                 return burst;
             }
             self.let_rest(connection, index);
@@ -105,7 +104,7 @@ impl Multipath {
             (self.fin_sent, self.fin_due, self.retry_at) = (true, true, Instant::NEVER);
         }
         let subflow = &mut connection.subflows[self.latest];
-        let least = (2 * self.advertised.saturating_sub(connection.incoming.received)).max(1);
+        let least = window_to_announce(self.advertised, connection.incoming.received);
         let window = connection.incoming.window();
         let widened = window >= least && subflow.expressible_window(window) >= least;
         if self.fin_due || (widened && self.peer_fin.is_none()) {

@@ -84,9 +84,7 @@ impl Multipath {
 
     #[inline]
     pub(in crate::connection) fn deadline(&self, connection: &Connection) -> Instant {
-        (0..self.rests.len())
-            .map(|index| self.lane_deadline(connection, index))
-            .fold(self.retry_at.min(self.give_up_at(connection)), Instant::min)
+        self.lanes_deadline(connection).min(self.retry_at).min(self.give_up_at(connection))
     }
 
     pub(in crate::connection) fn handle_timeout(

@@ -3,7 +3,7 @@
 //! A segment changes one subflow, but the scheduler and the timers must consider all. So a subflow
 //! that gave nothing at its last turn leaves a note of why, which holds until it is next touched.
 
-use longhaul_cc::Instant;
+use longhaul_cc::{Flow, Instant, MAX_SUBFLOWS};
 
 use super::Multipath;
 use crate::connection::Connection;
@@ -11,7 +11,7 @@ use crate::subflow::{Rest, Wait};
 
 /// What the stream has for its subflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Supply {
+enum Supply {
     Nothing,
     /// More than any segment holds, and only new data.
     Plenty,
@@ -21,7 +21,7 @@ pub(super) enum Supply {
 
 impl Multipath {
     #[inline]
-    pub(super) fn supply(&self, connection: &Connection) -> Supply {
+    fn supply(&self, connection: &Connection) -> Supply {
         if !self.reinjections.is_empty() || self.peer_fin.is_some() {
             return Supply::Other;
         }
@@ -32,24 +32,26 @@ impl Multipath {
         }
     }
 
-    /// Whether subflow `index` would give nothing if it had its turn.
+    /// A bit for each subflow that might give something if it had its turn.
     #[inline]
-    pub(super) fn is_resting(
-        &self,
-        connection: &Connection,
-        now: Instant,
-        index: usize,
-        supply: Supply,
-    ) -> bool {
-        let Some(rest) = self.noted_rest(connection, index) else { return false };
-        now < rest.deadline
-            && connection.incoming.window() < rest.window_to_announce
-            && match rest.wait {
-                Wait::Data => supply == Supply::Nothing,
-                Wait::Congestion { window } => {
-                    supply == Supply::Plenty && window == connection.congestion.flows[index].window
+    pub(super) fn awake(&self, connection: &Connection, now: Instant) -> u32 {
+        const { assert!(MAX_SUBFLOWS <= u32::BITS as usize) };
+        self.check_rests(connection);
+        let (supply, receive_window) = (self.supply(connection), connection.incoming.window());
+        let holds = |rest: &Rest, flow: &Flow| {
+            now < rest.deadline
+                && receive_window < rest.window_to_announce
+                && match rest.wait {
+                    Wait::Data => supply == Supply::Nothing,
+                    Wait::Congestion { window } => {
+                        supply == Supply::Plenty && window == flow.window
+                    }
                 }
-            }
+        };
+        let subflows = self.rests.iter().zip(&connection.congestion.flows).rev();
+        subflows.fold(0, |awake, (rest, flow)| {
+            awake << 1 | u32::from(!rest.as_ref().is_some_and(|rest| holds(rest, flow)))
+        })
     }
 
     /// Subflow `index` has just given nothing.
@@ -60,33 +62,38 @@ impl Multipath {
     }
 
     /// Must follow any change to subflows other than by their own segments.
-    pub(super) fn wake_all(&mut self) {
+    pub(in crate::connection) fn wake_all(&mut self) {
         self.rests.clear();
         self.rests.resize(self.lanes.len(), None);
     }
 
-    /// The earliest timer of subflow `index`.
+    /// The earliest timer of any subflow.
     #[inline]
-    pub(super) fn lane_deadline(&self, connection: &Connection, index: usize) -> Instant {
-        match self.noted_rest(connection, index) {
+    pub(super) fn lanes_deadline(&self, connection: &Connection) -> Instant {
+        self.check_rests(connection);
+        let deadline = |(index, rest): (usize, &Option<Rest>)| match rest {
             Some(rest) => rest.deadline,
             None => (connection.subflows[index].deadline(&connection.config, true))
                 .min(self.lanes[index].retry_at),
-        }
+        };
+        self.rests.iter().enumerate().map(deadline).fold(Instant::NEVER, Instant::min)
     }
 
+    /// In debug builds, checks that every note still holds.
     #[inline]
-    fn noted_rest(&self, connection: &Connection, index: usize) -> Option<&Rest> {
-        let rest = self.rests[index].as_ref()?;
-        if cfg!(debug_assertions) {
-            let window = match rest.wait {
-                Wait::Congestion { window } => window,
-                Wait::Data => 0.0,
+    fn check_rests(&self, connection: &Connection) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        for (index, rest) in self.rests.iter().enumerate() {
+            let window = match rest {
+                None => continue,
+                Some(Rest { wait: Wait::Congestion { window }, .. }) => *window,
+                Some(_) => 0.0,
             };
             let actual = self.rest(connection, index, window);
-            assert_eq!(actual.as_ref(), Some(rest), "subflow {index} changed but was not woken");
+            assert_eq!(actual, *rest, "subflow {index} changed but was not woken");
         }
-        Some(rest)
     }
 
     #[inline]
