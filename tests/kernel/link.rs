@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::frames::Census;
 use crate::pattern::{self, transfer};
 use crate::{MIB, PATIENCE, answer, connected, dial, own_address, runtime, scenario};
 
@@ -100,9 +101,7 @@ async fn soak_on(network: &Network, duration: Duration, period: Duration) {
     router.shell("echo 1 > /proc/sys/net/ipv6/conf/all/keep_addr_on_down");
     let builder = own_address(left.spare_v4()).address(Cidr::new(left.spare_v6(), 64).unwrap());
     let engine = builder.gateway(left.gateway_v4()).gateway(left.gateway_v6()).spawn().unwrap();
-    let free_frames = async || engine.statistics().await.unwrap().device.free_frames;
-    free_frames().await;
-    let frames_before = free_frames().await;
+    let pool = Census::of(&engine).await;
     let connections = [
         dial(&engine, network, right.v4(), Config::default()).await,
         dial(&engine, network, right.v6(), Config::default()).await,
@@ -119,9 +118,7 @@ async fn soak_on(network: &Network, duration: Duration, period: Duration) {
         assert!([received, sent] == theirs && sent > 0 && received > 0);
         total += sent + received;
     }
-    while free_frames().await != frames_before {
-        sleep(Duration::from_millis(50)).await;
-    }
+    pool.await_every_frame().await;
     let (downs, dropped) =
         (engine.statistics().await.unwrap().stack.link_outages, network.dropped());
     println!(
@@ -136,7 +133,7 @@ fn soak(duration: Duration, period: Duration) {
     let network = Network::routed(1);
     network.left.enter();
     let limited = async { timeout(duration + PATIENCE, soak_on(&network, duration, period)).await };
-    runtime().block_on(limited).expect("the test hangs, or a frame never returns");
+    runtime().block_on(limited).expect("the test hangs");
 }
 
 #[test]

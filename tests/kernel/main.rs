@@ -1,16 +1,20 @@
 //! Longhaul against the kernel's TCP and against itself, over veth. These tests need root.
+//! `scripts/guest` runs many of them on emulated NICs instead, where they insist on zero-copy.
 //!
 //! Each runs on one thread, which enters the left namespace; the kernel's end is on the right.
 
 mod applications;
 mod bulk;
 mod cores;
+mod dctcp;
 mod engine;
 mod examples;
+mod frames;
 mod link;
 mod load;
 mod memory;
 mod multipath;
+mod nic;
 mod paths;
 mod pattern;
 mod sockets;
@@ -21,7 +25,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use longhaul::{Builder, Cidr, Config, Engine, TcpListener, TcpStream};
-use longhaul_testbed::{INTERFACE, Namespace, Network, require_root};
+use longhaul_testbed::{INTERFACE, Namespace, Network, on_nics, require_root};
 use tokio::net as kernel;
 
 const MIB: u64 = 1 << 20;
@@ -37,12 +41,18 @@ fn scenario(network: impl FnOnce() -> Network, test: impl AsyncFnOnce(&Network))
     finished.expect("the test hangs");
 }
 
+/// For the tests that only `scripts/guest` can run. Above all, they must never raise a veth's MTU.
+fn in_guest(network: impl FnOnce() -> Network, test: impl AsyncFnOnce(&Network)) {
+    assert!(on_nics(), "this test needs the guest's NICs and kernel; run scripts/guest");
+    scenario(network, test);
+}
+
 fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
 fn shared_address() -> Builder {
-    Engine::builder(INTERFACE)
+    Engine::builder(INTERFACE).require_zero_copy(on_nics())
 }
 
 fn own_address(address: IpAddr) -> Builder {

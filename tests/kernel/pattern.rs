@@ -3,7 +3,10 @@
 use std::io;
 use std::sync::LazyLock;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use longhaul::WriteHalf;
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt,
+};
 
 /// A prime, so that no slip by a segment, a buffer or 2^32 goes unnoticed.
 const PERIOD: usize = 1_000_003;
@@ -35,6 +38,33 @@ pub(crate) async fn verify(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<
     let (mut buffer, mut offset) = (vec![0; LONGEST_PIECE], 0);
     while let length @ 1.. = stream.read(&mut buffer).await? {
         assert!(buffer[..length] == *at(offset, length), "wrong bytes after offset {offset}");
+        offset += length as u64;
+    }
+    Ok(offset)
+}
+
+/// Writes into the frames that the stream lends, and finishes it.
+pub(crate) async fn write_in_place(stream: &mut WriteHalf, length: u64) -> io::Result<()> {
+    let mut offset = 0;
+    while offset < length {
+        let limit = (length - offset) as usize;
+        let fill = |buffer: &mut [u8]| {
+            buffer.copy_from_slice(at(offset, buffer.len()));
+            offset += buffer.len() as u64;
+            buffer.len()
+        };
+        stream.write_with(limit, fill).await?;
+    }
+    stream.finish().await
+}
+
+/// Like [`verify`], in the frames that the stream lends.
+pub(crate) async fn verify_in_place(stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<u64> {
+    let mut offset = 0;
+    while let data @ [_, ..] = stream.fill_buf().await? {
+        let length = data.len();
+        assert!(data == at(offset, length), "wrong bytes after offset {offset}");
+        stream.consume(length);
         offset += length as u64;
     }
     Ok(offset)

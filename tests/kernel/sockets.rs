@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use longhaul::{Config, Engine, Observer, ReadHalf, State, TcpListener, TcpStream, WriteHalf};
 use longhaul_testbed::{INTERFACE, Network};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 
 use crate::pattern::{self, transfer};
@@ -67,34 +67,17 @@ fn peeking_vectored_writes_and_empty_calls() {
 fn lending_moves_data_without_copies() {
     scenario(Network::pair, async |network| {
         let (_engine, mut ours, mut theirs) = connected(network).await;
-        let (length, mut written, mut read) = (8 * MIB, 0, 0);
-        let (reader, writer) = ours.split();
-        let write = async {
-            while written < length {
-                let limit = (length - written) as usize;
-                let fill = |buffer: &mut [u8]| {
-                    buffer.copy_from_slice(pattern::at(written, buffer.len()));
-                    written += buffer.len() as u64;
-                    buffer.len()
-                };
-                writer.write_with(limit, fill).await.unwrap();
-            }
-            writer.finish().await.unwrap();
-        };
+        let (length, (reader, writer)) = (8 * MIB, ours.split());
         let echo = async move {
             let (mut read, mut write) = theirs.split();
             tokio::io::copy(&mut read, &mut write).await.unwrap();
         };
-        let check = async {
-            while let data @ [_, ..] = reader.fill_buf().await.unwrap() {
-                let length = data.len();
-                assert!(data == pattern::at(read, length));
-                reader.consume(length);
-                read += length as u64;
-            }
-        };
-        tokio::join!(write, echo, check);
-        assert_eq!(read, length);
+        let (written, (), read) = tokio::join!(
+            pattern::write_in_place(writer, length),
+            echo,
+            pattern::verify_in_place(reader)
+        );
+        assert_eq!((written.unwrap(), read.unwrap()), ((), length));
         let info = ours.info().await.unwrap();
         assert!(info.bytes_sent_by_copy + info.bytes_received_by_copy < length / 4, "{info:?}");
     });

@@ -5,11 +5,13 @@
 //! Everything here panics on failure, with the command that failed. A test starts with
 //! [`require_root!`], builds a [`Network`], and runs each side inside its [`Namespace`].
 
+mod cable;
 mod namespace;
 mod network;
 
 use std::io::Write;
 
+pub use cable::on_nics;
 pub use namespace::Namespace;
 pub use network::{End, INTERFACE, Network};
 

@@ -2,6 +2,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::Deref;
 
 use crate::Namespace;
+use crate::cable::Cable;
 
 /// The name of the interface at each [`End`].
 pub const INTERFACE: &str = "eth0";
@@ -26,15 +27,15 @@ pub struct End {
 }
 
 impl Network {
-    /// Two hosts on one veth pair.
+    /// Two hosts on one link.
     pub fn pair() -> Self {
         Self::pair_with_queues(1)
     }
 
-    /// Two hosts on one veth pair that has `queues` queues each way.
+    /// Two hosts on one link that has `queues` queues each way.
     pub fn pair_with_queues(queues: u32) -> Self {
         let (left, right) = (End::create(0, 1), End::create(0, 2));
-        join((&left, INTERFACE), (&right, INTERFACE), queues);
+        Cable::leftmost().join((&left, INTERFACE), (&right, INTERFACE), queues);
         for end in [&left, &right] {
             end.assign(end, INTERFACE, end.number);
         }
@@ -46,8 +47,10 @@ impl Network {
     /// Two hosts on different subnets, with a router that drops `loss_percent` each way.
     pub fn routed(loss_percent: u32) -> Self {
         let (left, right, router) = (End::create(1, 1), End::create(2, 2), Namespace::create());
-        for (end, side) in [(&left, "left"), (&right, "right")] {
-            join((end, INTERFACE), (&router, side), 1);
+        for (end, side, cable) in
+            [(&left, "left", Cable::leftmost()), (&right, "right", Cable::Veth)]
+        {
+            cable.join((end, INTERFACE), (&router, side), 1);
             end.assign(end, INTERFACE, end.number);
             end.assign(&router, side, ROUTER);
             // Without segmentation offload the router drops packets, not 64 KiB bundles.
@@ -76,8 +79,10 @@ impl Network {
     /// and forwards nothing: that is left to the test.
     pub fn with_gap() -> Self {
         let (left, right, middle) = (End::create(0, 1), End::create(0, 2), Namespace::create());
-        for (end, side) in [(&left, "left"), (&right, "right")] {
-            join((end, INTERFACE), (&middle, side), 1);
+        for (end, side, cable) in
+            [(&left, "left", Cable::leftmost()), (&right, "right", Cable::Veth)]
+        {
+            cable.join((end, INTERFACE), (&middle, side), 1);
             end.assign(end, INTERFACE, end.number);
         }
         let network = Self { left, right, router: Some(middle) };
@@ -92,12 +97,12 @@ impl Network {
         words.nth(1).and_then(|count| count.parse().ok()).expect("the rule has a counter")
     }
 
-    /// The kernel notices a carrier a moment after it appears, and drops packets until then.
-    fn await_links(&self) {
+    /// Waits for every link. The kernel drops packets until it has noticed a carrier.
+    pub fn await_links(&self) {
         for namespace in [&*self.left, &*self.right].into_iter().chain(&self.router) {
             namespace.shell(
                 "for _ in $(seq 500); do
-                     ip -o link show type veth | grep -qv 'state UP' || exit 0
+                     ip -o link show up | grep link/ether | grep -qv 'state UP' || exit 0
                      sleep 0.01
                  done
                  exit 1",
@@ -167,23 +172,5 @@ impl Deref for End {
 
     fn deref(&self) -> &Namespace {
         &self.namespace
-    }
-}
-
-fn join(near: (&Namespace, &str), far: (&Namespace, &str), queues: u32) {
-    let queues = format!("numrxqueues {queues} numtxqueues {queues}");
-    near.0.shell(&format!(
-        "ip link add name {} {queues} type veth peer name {} {queues} netns {}",
-        near.1,
-        far.1,
-        far.0.path()
-    ));
-    for (namespace, interface) in [near, far] {
-        // Duplicate address detection would keep IPv6 silent for a second or two.
-        namespace.shell(&format!(
-            "echo 0 > /proc/sys/net/ipv6/conf/{interface}/accept_dad
-             ethtool -K {interface} tx off
-             ip link set dev {interface} up"
-        ));
     }
 }

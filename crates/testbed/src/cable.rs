@@ -1,0 +1,62 @@
+//! What joins two namespaces.
+
+use crate::namespace::{Namespace, shell};
+
+/// Names two NICs that are joined to each other and to nothing else. `scripts/guest` sets it.
+const NICS: &str = "LONGHAUL_TEST_NICS";
+
+/// Whether the left host of a [`Network`](crate::Network) is on a NIC, not on veth. There is one
+/// pair of those, so a process can then build only one network.
+pub fn on_nics() -> bool {
+    Cable::leftmost() != Cable::Veth
+}
+
+/// A namespace, and the name that an interface is to have there.
+type Plug<'a> = (&'a Namespace, &'a str);
+
+#[derive(PartialEq)]
+pub(crate) enum Cable {
+    Veth,
+    Nics([String; 2]),
+}
+
+impl Cable {
+    /// The one that the left host gets.
+    pub(crate) fn leftmost() -> Self {
+        let Ok(names) = std::env::var(NICS) else { return Self::Veth };
+        let (near, far) =
+            names.split_once(',').unwrap_or_else(|| panic!("{NICS} must be like eth1,eth2"));
+        Self::Nics([near.into(), far.into()])
+    }
+
+    pub(crate) fn join(&self, near: Plug<'_>, far: Plug<'_>, queues: u32) {
+        let set_up = match self {
+            Self::Veth => {
+                let queues = format!("numrxqueues {queues} numtxqueues {queues}");
+                near.0.shell(&format!(
+                    "ip link add name {} {queues} type veth peer name {} {queues} netns {}",
+                    near.1,
+                    far.1,
+                    far.0.path()
+                ));
+                "ethtool -K $IF tx off".to_owned()
+            }
+            Self::Nics(nics) => {
+                for (nic, (namespace, name)) in nics.iter().zip([near, far]) {
+                    shell(&format!("ip link set {nic} netns {} name {name}", namespace.path()));
+                }
+                // With GRO a router would drop and mark bundles, not packets.
+                format!("ethtool -L $IF combined {queues}; ethtool -K $IF gro off")
+            }
+        };
+        for (namespace, interface) in [near, far] {
+            // Duplicate address detection would keep IPv6 silent for a second or two.
+            namespace.shell(&format!(
+                "IF={interface}
+                 echo 0 > /proc/sys/net/ipv6/conf/$IF/accept_dad
+                 {set_up}
+                 ip link set dev $IF up"
+            ));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Gathers what scripts/guest boots, in its directory $cache. Source it after common.sh.
+# Packages are checked against Debian's keys and unpacked there; none is installed.
+
+# What the tests and scripts/guest-init call.
+GUEST_PROGRAMS=(sh awk cat dmesg ethtool grep ip kmod mount nft nstat ping sed seq sleep ss tc timeout
+    uname unshare)
+GUEST_MODULES=(igb veth nf_tables nft_numgen sch_tbf sch_codel sch_netem tcp_dctcp tcp_diag mptcp_diag)
+
+# Makes `private_apt` see these suites, on the mirror that this machine takes Debian from.
+use_suites() {
+    local suite mirror
+    # shellcheck disable=SC2016
+    mirror=${GUEST_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    [[ $mirror ]] || fail "apt knows no Debian mirror; run apt-get update, or set GUEST_MIRROR"
+    rm -rf "$cache/apt"
+    mkdir -p "$cache"/apt/{lists/partial,archives/partial,none}
+    for suite; do
+        echo "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+    done >"$cache/apt/sources.list"
+    private_apt apt-get update -qq --error-on=any
+}
+
+private_apt() {
+    "$1" -o Dir::Etc::SourceList="$cache/apt/sources.list" -o Dir::Etc::SourceParts="$cache/apt/none" \
+        -o Dir::State::Lists="$cache/apt/lists" -o Dir::Cache="$cache/apt" \
+        -o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)" "${@:2}"
+}
+
+# Unpacks what was downloaded into this directory, which exists only once it is whole.
+unpack_into() {
+    local package
+    rm -rf "$1.partial"
+    for package in "$cache"/apt/archives/*.deb; do
+        dpkg-deb -x "$package" "$1.partial"
+    done
+    mv "$1.partial" "$1"
+    rm -rf "$cache/apt"
+}
+
+# Sets $qemu to a command that models igb, which takes qemu 8.
+find_qemu() {
+    qemu=(qemu-system-x86_64)
+    [[ $("${qemu[@]}" -device help 2>/dev/null) != *'"igb"'* ]] || return 0
+    local root=$cache/qemu release
+    if [[ ! -d $root ]]; then
+        release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+        echo "Fetching qemu from $release-backports" >&2
+        use_suites "$release" "$release-backports"
+        private_apt apt-get install -qq --download-only --no-install-recommends \
+            --target-release "$release-backports" qemu-system-x86
+        unpack_into "$root"
+    fi
+    qemu=(env "LD_LIBRARY_PATH=$root/usr/lib/x86_64-linux-gnu:$root/lib/x86_64-linux-gnu"
+        "$root/usr/bin/qemu-system-x86_64" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios")
+    [[ $("${qemu[@]}" -device help) == *'"igb"'* ]] ||
+        fail "the qemu in $root does not run, or lacks igb; remove it, or install qemu 8 or later"
+}
+
+# Usage: fetch_kernel SUITE PACKAGE. Sets $kernel_root, $kernel_release and $kernel_image.
+fetch_kernel() {
+    kernel_root=$cache/$1-$2
+    if [[ ! -d $kernel_root ]]; then
+        echo "Fetching $2 from $1" >&2
+        use_suites "$1"
+        local packages
+        # Debian splits its newer kernels into several packages.
+        mapfile -t packages < <(private_apt apt-cache depends --recurse --important "$2" |
+            grep -E '^linux-(image|base|binary|modules)-[0-9]')
+        ((${#packages[@]})) || fail "$1 has no kernel $2; set GUEST_KERNEL or GUEST_SUITE"
+        (cd "$cache/apt/archives" && private_apt apt-get download -qq "${packages[@]}")
+        unpack_into "$kernel_root"
+    fi
+    kernel_release=$(basename "$kernel_root"/usr/lib/modules/*)
+    kernel_image=$(find "$kernel_root" -type f -name 'vmlinuz*' -print -quit)
+    if [[ ! -e $kernel_root/lib/modules/$kernel_release/modules.dep ]]; then
+        ln -sfn usr/lib "$kernel_root/lib"
+        depmod -b "$kernel_root" "$kernel_release"
+    fi
+}
+
+# Copies a program of this machine, with its libraries, into $image under the given name.
+add_program() {
+    install -D "$1" "$image/bin/$2"
+    ldd "$1" | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory "$image"
+}
+
+# Usage: build_initrd TEST_BINARY TEST_NAMES. Writes $cache/initrd.
+build_initrd() {
+    local image=$cache/image program module
+    rm -rf "$image"
+    mkdir -p "$image"/{dev,proc,sys,tmp,sbin}
+    for program in "${GUEST_PROGRAMS[@]}"; do
+        add_program "$(type -P "$program")" "$program"
+    done
+    add_program "$1" kernel-tests
+    ln -s /bin/kmod "$image/sbin/modprobe"
+    install scripts/guest-init "$image/init"
+    echo "$2" >"$image/tests"
+
+    modprobe --dirname "$kernel_root" --set-version "$kernel_release" --config /dev/null \
+        --show-depends --all "${GUEST_MODULES[@]}" | sed -n 's/^insmod //p' | while read -r module; do
+        install -D "$module" "$image/${module#"$kernel_root"}"
+    done
+    cp "$kernel_root/lib/modules/$kernel_release"/modules.{order,builtin*} "$image/lib/modules/$kernel_release"
+    depmod -b "$image" "$kernel_release"
+    (cd "$image" && find . | cpio --create --quiet --format newc --owner 0:0) >"$cache/initrd"
+}

@@ -1,0 +1,119 @@
+//! Our DCTCP against Linux's, through a router that marks.
+
+use std::time::Duration;
+
+use longhaul::{Config, Engine, TcpStream};
+use longhaul_testbed::Network;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net as kernel;
+use tokio::time::Instant;
+
+use crate::{MIB, dial, in_guest, kernel_connect, kernel_listener, pattern, shared_address};
+
+/// Slow enough that an emulated processor keeps up.
+const RATE_MBPS: f64 = 10.0;
+const RUN: Duration = Duration::from_secs(20);
+
+/// 20 ms there and back, and each way a queue that marks above 12 ms, which is ten packets.
+fn marking_path() -> Network {
+    let network = Network::routed(0);
+    for side in ["left", "right"] {
+        network.router.as_ref().unwrap().shell(&format!(
+            "ethtool -K {side} tso off gso off
+             tc qdisc add dev {side} root handle 1: tbf rate {RATE_MBPS}mbit burst 4k limit 1m
+             tc qdisc add dev {side} parent 1: codel limit 200 target 1s ce_threshold 12ms"
+        ));
+    }
+    // On the right, because our frames pass by the left host's queues.
+    network.right.shell("ethtool -K eth0 tso off; tc qdisc add dev eth0 root netem delay 20ms");
+    for end in [&network.left, &network.right] {
+        end.shell(&format!("ip route change default via {} congctl dctcp", end.gateway_v4()));
+    }
+    network
+}
+
+async fn our_connection(engine: &Engine, network: &Network) -> (TcpStream, kernel::TcpStream) {
+    let mut config = Config::default();
+    (config.algorithm, config.send_buffer) = ("dctcp".parse().unwrap(), Some(MIB / 4));
+    dial(engine, network, network.right.v4(), config).await
+}
+
+async fn linux_connection(network: &Network) -> (kernel::TcpStream, kernel::TcpStream) {
+    let (listener, address) = kernel_listener(&network.right, network.right.v4());
+    (kernel_connect(&network.left, address).await.unwrap(), listener.accept().await.unwrap().0)
+}
+
+/// What Linux says of its end. It falls back on Reno unless ECN is negotiated.
+fn linux_report(stream: &kernel::TcpStream, network: &Network) -> String {
+    let local = stream.local_addr().unwrap();
+    let end = if local.ip() == network.left.v4() { &network.left } else { &network.right };
+    let report = end.shell(&format!("ss -Htin src {local} dst {}", stream.peer_addr().unwrap()));
+    assert!(report.contains("dctcp:(ce_state"), "{report}");
+    report
+}
+
+/// Sends for the length of a run, and gives the megabits a second that arrive intact within it.
+async fn goodput(from: &mut (impl AsyncWrite + Unpin), to: &mut (impl AsyncRead + Unpin)) -> f64 {
+    let (mut buffer, mut received) = (vec![0; 1 << 16], 0);
+    let receive = async {
+        loop {
+            let length = to.read(&mut buffer).await.unwrap();
+            assert!(length > 0 && buffer[..length] == *pattern::at(received, length));
+            received += length as u64;
+        }
+    };
+    let endless = async { tokio::join!(pattern::write(from, u64::MAX), receive) };
+    let _ = tokio::time::timeout_at(Instant::now() + RUN, endless).await;
+    received as f64 * 8e-6 / RUN.as_secs_f64()
+}
+
+/// Checks that marks alone held the senders back.
+fn assert_marked_and_never_full(network: &Network, side: &str) {
+    let router = network.router.as_ref().unwrap();
+    let queue = router.shell(&format!("tc -s qdisc show dev {side} parent 1:"));
+    println!("{queue}");
+    assert!(queue.contains("ce_mark") && queue.contains("dropped 0,"), "{queue}");
+}
+
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn ours_sends_to_linux() {
+    in_guest(marking_path, async |network| {
+        let engine = shared_address().spawn_thread(None).unwrap();
+        let (mut ours, mut theirs) = our_connection(&engine, network).await;
+        let rate = goodput(&mut ours, &mut theirs).await;
+        let info = ours.info().await.unwrap();
+        println!("{rate:.2} Mb/s; {info:?}\n{}", linux_report(&theirs, network));
+        assert_marked_and_never_full(network, "right");
+        ours.abort();
+    });
+}
+
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn linux_sends_to_ours() {
+    in_guest(marking_path, async |network| {
+        let engine = shared_address().spawn_thread(None).unwrap();
+        let (mut ours, mut theirs) = our_connection(&engine, network).await;
+        let rate = goodput(&mut theirs, &mut ours).await;
+        let info = ours.info().await.unwrap();
+        println!("{rate:.2} Mb/s; {info:?}\n{}", linux_report(&theirs, network));
+        assert_marked_and_never_full(network, "left");
+    });
+}
+
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn ours_shares_a_queue_with_linuxs() {
+    in_guest(marking_path, async |network| {
+        let engine = shared_address().spawn_thread(None).unwrap();
+        let (mut ours, mut our_peer) = our_connection(&engine, network).await;
+        let (mut linux, mut its_peer) = linux_connection(network).await;
+        let rates =
+            tokio::join!(goodput(&mut ours, &mut our_peer), goodput(&mut linux, &mut its_peer));
+        let info = ours.info().await.unwrap();
+        println!("{rates:.2?} Mb/s; {info:?}\n{}", linux_report(&linux, network));
+        assert_marked_and_never_full(network, "right");
+        ours.abort();
+    });
+}

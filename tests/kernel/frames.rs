@@ -1,0 +1,179 @@
+//! Whichever way bytes travel, they arrive intact and every frame comes back to the pool.
+
+use std::time::{Duration, Instant};
+
+use longhaul::{Builder, Config, Engine, Info, TcpStream};
+use longhaul_testbed::{Network, on_nics};
+use tokio::io::AsyncWriteExt;
+use tokio::net as kernel;
+use tokio::task::JoinSet;
+
+use crate::pattern::{self, transfer};
+use crate::{MIB, answer, dial, scenario, shared_address};
+
+/// How many frames an engine had free before it was used.
+pub(crate) struct Census<'a> {
+    engine: &'a Engine,
+    free: usize,
+}
+
+impl<'a> Census<'a> {
+    pub(crate) async fn of(engine: &'a Engine) -> Self {
+        // The first turn sets some aside for writers, after it has answered.
+        free_frames(engine).await;
+        Self { engine, free: free_frames(engine).await }
+    }
+
+    pub(crate) async fn await_every_frame(&self) {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        loop {
+            let free = free_frames(self.engine).await;
+            if free == self.free {
+                return println!("{}: all {free} free frames are back", self.engine.mode());
+            }
+            assert!(Instant::now() < deadline, "{free} frames are free, of {}", self.free);
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+async fn free_frames(engine: &Engine) -> usize {
+    engine.statistics().await.unwrap().device.free_frames
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Calls {
+    Copying,
+    Lending,
+}
+
+/// Sends `length` bytes each way at once, and closes.
+pub(crate) async fn both_ways(
+    (mut ours, mut theirs): (TcpStream, kernel::TcpStream),
+    calls: Calls,
+    length: u64,
+) -> Info {
+    let ((read, write), (mut their_read, mut their_write)) = (ours.split(), theirs.split());
+    match calls {
+        Calls::Copying => {
+            tokio::join!(
+                transfer(write, &mut their_read, length),
+                transfer(&mut their_write, read, length)
+            );
+        }
+        Calls::Lending => {
+            let answer = async {
+                pattern::write(&mut their_write, length).await?;
+                their_write.shutdown().await
+            };
+            let outcome = tokio::try_join!(
+                pattern::write_in_place(write, length),
+                pattern::verify(&mut their_read),
+                answer,
+                pattern::verify_in_place(read)
+            );
+            assert_eq!(outcome.unwrap(), ((), length, (), length));
+        }
+    }
+    ours.finish().await.unwrap();
+    let info = ours.info().await.unwrap();
+    assert_eq!((info.bytes_acknowledged, info.bytes_received), (length, length));
+    info
+}
+
+/// Runs [`both_ways`] on `pairs` of connections at once, one opened from each end, and checks the
+/// pool afterwards.
+pub(crate) async fn exercise(
+    network: &Network,
+    engine: &Engine,
+    calls: Calls,
+    pairs: usize,
+    length: u64,
+) -> Vec<Info> {
+    let (pool, mut transfers) = (Census::of(engine).await, JoinSet::new());
+    for _ in 0..pairs {
+        let dialled = dial(engine, network, network.right.v4(), Config::default()).await;
+        let answered = answer(engine, network, network.left.v6()).await;
+        for connection in [dialled, answered] {
+            transfers.spawn(both_ways(connection, calls, length));
+        }
+    }
+    let infos = transfers.join_all().await;
+    pool.await_every_frame().await;
+    let statistics = engine.statistics().await.unwrap();
+    println!("{:?}", statistics.device);
+    assert_eq!(statistics.stack.bad_checksums, 0);
+    infos
+}
+
+fn start(builder: Builder) -> Engine {
+    let engine = builder.spawn().unwrap();
+    assert_eq!(engine.mode().zero_copy, on_nics());
+    engine
+}
+
+#[test]
+fn through_the_copying_calls() {
+    scenario(Network::pair, async |network| {
+        exercise(network, &start(shared_address()), Calls::Copying, 1, 32 * MIB).await;
+    });
+}
+
+#[test]
+fn through_the_lending_calls() {
+    scenario(Network::pair, async |network| {
+        for info in exercise(network, &start(shared_address()), Calls::Lending, 1, 32 * MIB).await {
+            assert!(info.bytes_sent_by_copy + info.bytes_received_by_copy < 32 * MIB, "{info:?}");
+        }
+    });
+}
+
+#[test]
+fn with_two_percent_loss_each_way() {
+    scenario(
+        || Network::routed(2),
+        async |network| {
+            let engine = start(shared_address());
+            for calls in [Calls::Copying, Calls::Lending] {
+                for info in exercise(network, &engine, calls, 1, 4 * MIB).await {
+                    assert!(info.counters.retransmits > 10, "{info:?}");
+                }
+            }
+        },
+    );
+}
+
+#[test]
+fn on_four_queues() {
+    scenario(
+        || Network::pair_with_queues(4),
+        async |network| {
+            let engine = start(shared_address());
+            for calls in [Calls::Copying, Calls::Lending] {
+                exercise(network, &engine, calls, 32, MIB / 4).await;
+            }
+            let counter = if on_nics() { "packets" } else { "xdp_redirect" };
+            let counts =
+                network.left.shell(&format!("ethtool -S eth0 | grep rx_queue_._{counter}"));
+            let count = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+            assert_eq!(counts.lines().filter(|line| count(line) > 100).count(), 4, "{counts}");
+        },
+    );
+}
+
+/// The fill ring is then shorter than a NIC's own.
+#[test]
+fn with_the_smallest_umem() {
+    scenario(Network::pair, async |network| {
+        let engine = start(shared_address().umem_bytes(64 * 2048));
+        exercise(network, &engine, Calls::Lending, 1, 2 * MIB).await;
+    });
+}
+
+#[test]
+fn while_busy_polling() {
+    scenario(Network::pair, async |network| {
+        let engine = shared_address().busy_poll(true).spawn_thread(None).unwrap();
+        exercise(network, &engine, Calls::Lending, 1, 8 * MIB).await;
+    });
+}
