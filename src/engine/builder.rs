@@ -75,7 +75,8 @@ impl Builder {
     }
 
     /// Puts the stack's own addresses on an 802.1Q VLAN, from 1 to 4094. The NIC must leave the
-    /// tags in the frames: `ethtool -K IF rxvlan off`.
+    /// tags in the frames: `ethtool -K IF rxvlan off`. The interface is promiscuous while the
+    /// engine runs, so that the NIC's filter lets the VLAN through.
     pub fn vlan(mut self, id: u16) -> Self {
         self.vlan = Some(id);
         self
@@ -123,7 +124,8 @@ impl Builder {
     }
 
     /// Sets the size of the locked memory that frames live in. It does not limit windows: data
-    /// that does not fit goes to the heap. Default: 32 MiB, or 4 MiB per queue if that is more.
+    /// that does not fit goes to the heap. Default: 32 MiB, or 4 MiB per queue if that is more,
+    /// and twice that in zero-copy mode or with jumbo frames.
     pub fn umem_bytes(mut self, bytes: usize) -> Self {
         self.device.umem_bytes = Some(bytes);
         self

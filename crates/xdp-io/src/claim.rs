@@ -24,6 +24,7 @@ pub struct Claim {
     port: u16,
     /// Holds the port, or the multicast membership, with the kernel.
     _socket: Option<OwnedFd>,
+    _promiscuous: Option<OwnedFd>,
 }
 
 impl Claim {
@@ -35,6 +36,9 @@ impl Claim {
 
     /// Like [`address`](Self::address), for the frames whose 802.1Q tag has this VLAN id. They
     /// keep their tag. Id 0 stands for no VLAN, whether or not a tag gives a priority.
+    ///
+    /// A NIC drops the VLANs that the kernel has no interface for, unless it is promiscuous. So a
+    /// claim on a VLAN keeps it so.
     pub fn address_on_vlan(program: &Program, address: IpAddr, vlan: u16) -> Result<Self, Error> {
         if host_addresses(program)?.contains(&address) {
             return Err(Error::AddressInUse { address });
@@ -98,7 +102,15 @@ impl Claim {
         vlan: u16,
         socket: Option<OwnedFd>,
     ) -> Result<Self, Error> {
-        let mut claim = Self { program: program.clone(), keys: Vec::new(), port, _socket: socket };
+        let _promiscuous =
+            (vlan != UNTAGGED).then(|| program.interface().hold_promiscuous()).transpose()?;
+        let mut claim = Self {
+            program: program.clone(),
+            keys: Vec::new(),
+            port,
+            _socket: socket,
+            _promiscuous,
+        };
         for &address in addresses {
             let key = key(address, port, vlan);
             match program.claims().update(&key, &[1], MapFlags::NO_EXIST) {

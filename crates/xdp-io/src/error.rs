@@ -50,8 +50,8 @@ pub enum Error {
     NoHugePages { needed: usize },
 
     #[error(
-        "{interface} has {queues} RX queue(s), and each of {wanted} engines needs one; add some \
-         with `ethtool -L {interface} combined {wanted}`, or use fewer cores"
+        "{interface} has {queues} pair(s) of RX and TX queues, and each of {wanted} engines needs \
+         one; add some with `ethtool -L {interface} combined {wanted}`, or use fewer cores"
     )]
     #[non_exhaustive]
     TooFewQueues { interface: String, queues: u32, wanted: usize },
@@ -84,6 +84,13 @@ pub enum Error {
     )]
     #[non_exhaustive]
     ZeroCopyUnavailable { interface: String },
+
+    #[error(
+        "the driver of {interface} has zero-copy, but does not grant it at MTU {mtu}; lower that \
+         with `ip link set {interface} mtu 1500`, or stop insisting on zero-copy"
+    )]
+    #[non_exhaustive]
+    MtuTooLargeForZeroCopy { interface: String, mtu: usize },
 
     #[error(
         "{address} is in use; choose another port, or stop what `ss -tanp sport = {port}` shows \
@@ -121,6 +128,13 @@ pub enum Error {
     #[non_exhaustive]
     LocalDestination { interface: String, destination: IpAddr },
 
+    #[error(
+        "the NIC's driver received into a buffer that it had not been given, so data may be \
+         corrupt; this is a fault in its zero-copy mode, so try a newer kernel or another NIC"
+    )]
+    #[non_exhaustive]
+    DriverFault,
+
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
     System { action: &'static str, cause: io::Error },
@@ -131,7 +145,9 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::NoSuchInterface { .. } => ErrorKind::NotFound,
-            Self::NotEthernet { .. } | Self::ZeroCopyUnavailable { .. } => ErrorKind::Unsupported,
+            Self::NotEthernet { .. }
+            | Self::ZeroCopyUnavailable { .. }
+            | Self::MtuTooLargeForZeroCopy { .. } => ErrorKind::Unsupported,
             Self::LinkDown { .. } | Self::NoCarrier { .. } | Self::InterfaceGone { .. } => {
                 ErrorKind::NetworkDown
             }
@@ -142,6 +158,7 @@ impl Error {
             Self::PortInUse { .. } | Self::AddressInUse { .. } => ErrorKind::AddrInUse,
             Self::NotLocal { .. } => ErrorKind::AddrNotAvailable,
             Self::NoRoute { .. } | Self::LocalDestination { .. } => ErrorKind::NetworkUnreachable,
+            Self::DriverFault => ErrorKind::InvalidData,
             Self::System { cause, .. } => cause.kind(),
         }
     }

@@ -1,3 +1,5 @@
+use std::os::fd::OwnedFd;
+
 use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkLayerType};
 
 use crate::{Error, Netlink, sys};
@@ -16,6 +18,8 @@ pub struct Interface {
     pub mtu: usize,
     /// How many RX queues it spreads packets over.
     pub receive_queues: u32,
+    /// How many TX queues it has. A socket on a queue beyond them binds, but never sends.
+    pub transmit_queues: u32,
     /// Whether it has been brought up.
     pub up: bool,
     /// Whether it has a link to something.
@@ -30,26 +34,35 @@ impl Interface {
             return Err(missing());
         }
         let link = Netlink::open()?.link_by_name(name)?.ok_or_else(missing)?;
-        let (mut mac, mut mtu, mut allocated_queues) = (None, 0, 1);
+        let (mut mac, mut mtu, mut allocated_queues) = (None, 0, [1; 2]);
         for attribute in link.attributes {
             match attribute {
                 LinkAttribute::Address(bytes) => mac = bytes.try_into().ok(),
                 LinkAttribute::Mtu(bytes) => mtu = bytes as usize,
-                LinkAttribute::NumRxQueues(count) => allocated_queues = count,
+                LinkAttribute::NumRxQueues(count) => allocated_queues[0] = count,
+                LinkAttribute::NumTxQueues(count) => allocated_queues[1] = count,
                 _ => {}
             }
         }
         let mac = mac
             .filter(|_| link.header.link_layer_type == LinkLayerType::Ether)
             .ok_or_else(|| Error::NotEthernet { interface: name.into() })?;
+        let [receive_queues, transmit_queues] =
+            sys::channels(name).unwrap_or(allocated_queues).map(|count| count.max(1));
         Ok(Self {
             name: name.into(),
             index: link.header.index,
             mac,
             mtu,
-            receive_queues: sys::receive_channels(name).unwrap_or(allocated_queues).max(1),
+            receive_queues,
+            transmit_queues,
             up: link.header.flags.contains(LinkFlags::Up),
             carrier: link.header.flags.contains(LinkFlags::LowerUp),
         })
+    }
+
+    /// Keeps it promiscuous until the descriptor is closed.
+    pub(crate) fn hold_promiscuous(&self) -> Result<OwnedFd, Error> {
+        sys::hold_promiscuous(self.index).map_err(Error::during("make the interface promiscuous"))
     }
 }

@@ -1,15 +1,20 @@
 //! How a UMEM is cut up, and how its frames are shared out.
 
 use crate::Error;
+use crate::quirks::Quirks;
 
 /// The kernel keeps this much of each chunk for XDP programs.
 pub(crate) const HEADROOM: usize = 256;
 pub(crate) const ETHERNET_HEADER: usize = 14;
 const VLAN_TAG: usize = 4;
+const CHECK_SEQUENCE: usize = 4;
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 const SMALL_CHUNK: usize = 2048;
 const LARGE_CHUNK: usize = 4096;
+/// Intel's 1 and 2.5 Gb/s NICs and its 82599 are told a buffer's size in these, rounded down. They
+/// spill a longer packet into a second buffer, which a zero-copy driver takes for another packet.
+pub(crate) const NIC_BUFFER_UNIT: usize = 1024;
 /// Within what every kernel chains in copy mode, and what 16 bits index.
 const MOST_BUFFERS_PER_PACKET: usize = 16;
 /// The longest IP packet that chains carry.
@@ -32,13 +37,22 @@ pub(crate) struct Layout {
     pub buffers: usize,
     /// The user's frames, unless the buffers serve as those.
     pub packets: Option<Packets>,
-    /// The size of each queue's fill and RX rings.
+    /// The size of each queue's RX ring.
     pub receive_ring: usize,
+    /// How many buffers each queue is given to receive into.
+    pub receive_buffers: usize,
     /// The size of the TX and completion rings.
     pub transmit_ring: usize,
     /// Free frames that long-term holders must leave.
     pub reserve: usize,
     pub huge_pages: bool,
+}
+
+/// One way to bind a socket.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Binding {
+    pub zero_copy: bool,
+    pub multi_buffer: bool,
 }
 
 /// Frames on the heap, for packets that take several buffers.
@@ -58,29 +72,68 @@ fn longest_frame(mtu: usize) -> usize {
     ETHERNET_HEADER + VLAN_TAG + mtu.min(LARGEST_MTU)
 }
 
+/// The longest IP packet that any NIC puts whole into one buffer.
+pub(crate) const LARGEST_SURE_MTU: usize =
+    filled_by_any_nic(LARGE_CHUNK) - ETHERNET_HEADER - 2 * VLAN_TAG - CHECK_SEQUENCE;
+
+const fn filled_by_any_nic(chunk: usize) -> usize {
+    (chunk - HEADROOM) / NIC_BUFFER_UNIT * NIC_BUFFER_UNIT
+}
+
+fn chunk_for(mtu: usize, zero_copy: bool) -> usize {
+    let fits = if zero_copy {
+        longest_frame(mtu) + VLAN_TAG + CHECK_SEQUENCE <= filled_by_any_nic(SMALL_CHUNK)
+    } else {
+        longest_frame(mtu) <= SMALL_CHUNK - HEADROOM
+    };
+    if fits { SMALL_CHUNK } else { LARGE_CHUNK }
+}
+
 impl Layout {
+    pub(crate) fn plan(
+        bytes: Option<usize>,
+        mtu: usize,
+        queues: u32,
+        binding: Binding,
+        quirks: Quirks,
+    ) -> Result<Self, Error> {
+        if binding.multi_buffer {
+            return Self::plan_chains(bytes, mtu, queues);
+        }
+        let quirks = if binding.zero_copy { quirks } else { Quirks::default() };
+        Self::plan_chunks(bytes, chunk_for(mtu, binding.zero_copy), queues, quirks)
+    }
+
     /// Gives a quarter of the frames to the fill rings, and keeps enough in reserve to replace
     /// them all, so that neither receiving nor sending ever waits for a stream.
-    pub(crate) fn plan(umem_bytes: Option<usize>, mtu: usize, queues: u32) -> Result<Self, Error> {
-        let chunk =
-            if HEADROOM + longest_frame(mtu) <= SMALL_CHUNK { SMALL_CHUNK } else { LARGE_CHUNK };
+    fn plan_chunks(
+        umem_bytes: Option<usize>,
+        chunk: usize,
+        queues: u32,
+        quirks: Quirks,
+    ) -> Result<Self, Error> {
         let queue_count = queues as usize;
-        let needed = FEWEST_FRAMES_PER_QUEUE * queue_count * chunk;
+        let set_aside = quirks.least_buffers * queue_count;
+        let needed = (FEWEST_FRAMES_PER_QUEUE * queue_count + set_aside) * chunk;
         let frames = match umem_bytes {
             None => DEFAULT_FRAMES.max(DEFAULT_FRAMES_PER_QUEUE * queue_count),
             Some(bytes) if bytes < needed => {
                 return Err(Error::UmemTooSmall { bytes, needed, queues });
             }
-            Some(bytes) => (bytes / chunk).min(u32::MAX as usize),
+            Some(bytes) => (bytes / chunk).min(u32::MAX as usize) - set_aside,
         };
-        let receive_ring = ring_size(frames / 4 / queue_count, LARGEST_RECEIVE_RING);
+        let share = ring_size(frames / 4 / queue_count, LARGEST_RECEIVE_RING);
+        // The driver's own buffers are safe if the rest cover both a full RX ring, and what we
+        // have taken from it and not yet replaced.
+        let receive_ring = if quirks.least_buffers > 0 { share / 2 } else { share };
         let transmit_ring = ring_size(frames / 8, LARGEST_TRANSMIT_RING);
-        let reserve = receive_ring * queue_count;
+        let reserve = share * queue_count;
         Ok(Self {
             chunk,
-            buffers: frames,
+            buffers: frames + set_aside,
             packets: None,
             receive_ring,
+            receive_buffers: share + quirks.least_buffers,
             transmit_ring,
             reserve,
             huge_pages: false,
@@ -88,18 +141,14 @@ impl Layout {
     }
 
     /// Has the same rings and as much memory, but keeps in the UMEM only what fills the rings.
-    pub(crate) fn plan_chains(
-        bytes: Option<usize>,
-        mtu: usize,
-        queues: u32,
-    ) -> Result<Self, Error> {
+    fn plan_chains(bytes: Option<usize>, mtu: usize, queues: u32) -> Result<Self, Error> {
         let needed =
             FEWEST_FRAMES_PER_QUEUE * buffers_per_packet(mtu) * queues as usize * LARGE_CHUNK;
         if let Some(bytes) = bytes.filter(|bytes| *bytes < needed) {
             return Err(Error::UmemTooSmall { bytes, needed, queues });
         }
-        let whole = Self::plan(bytes, mtu, queues)?;
-        let buffers = whole.receive_ring * queues as usize + whole.transmit_ring;
+        let whole = Self::plan_chunks(bytes, LARGE_CHUNK, queues, Quirks::default())?;
+        let buffers = whole.receive_buffers * queues as usize + whole.transmit_ring;
         let capacity = longest_frame(mtu);
         let stride = capacity.next_multiple_of(64);
         let frames = (whole.buffers - buffers) * whole.chunk / stride;
@@ -149,11 +198,13 @@ fn ring_size(at_most: usize, largest: usize) -> usize {
 mod tests {
     use super::*;
 
+    const COPY: Binding = Binding { zero_copy: false, multi_buffer: false };
+
     #[test]
     fn streams_get_at_least_half_of_any_umem() {
         for queues in [1, 3, 4, 64] {
             for bytes in [None, Some(queues as usize * 64 * 2048), Some(100_000_000)] {
-                let layout = Layout::plan(bytes, 1500, queues).unwrap();
+                let layout = Layout::plan(bytes, 1500, queues, COPY, Quirks::default()).unwrap();
                 let filling = layout.receive_ring * queues as usize;
                 assert!(filling + layout.reserve <= layout.buffers / 2, "{layout:?}");
                 assert!(layout.receive_ring >= 16 && layout.transmit_ring >= 8, "{layout:?}");
@@ -163,7 +214,8 @@ mod tests {
 
     #[test]
     fn a_larger_mtu_gets_page_sized_chunks() {
-        let capacity = |mtu| Layout::plan(None, mtu, 1).unwrap().frame_capacity();
+        let capacity =
+            |mtu| Layout::plan(None, mtu, 1, COPY, Quirks::default()).unwrap().frame_capacity();
         assert_eq!([1500, 1774, 1775, 9000].map(capacity), [1792, 1792, 3840, 3840]);
     }
 
@@ -184,7 +236,7 @@ mod tests {
 
     #[test]
     fn a_tiny_umem_is_refused_with_the_size_that_works() {
-        let error = Layout::plan(Some(4096), 1500, 2).unwrap_err();
+        let error = Layout::plan(Some(4096), 1500, 2, COPY, Quirks::default()).unwrap_err();
         assert!(error.to_string().contains("at least 262144 bytes"), "{error}");
     }
 }

@@ -39,6 +39,7 @@ pub mod memory;
 mod netlink;
 mod pool;
 mod program;
+mod quirks;
 mod rings;
 mod rss;
 mod survey;

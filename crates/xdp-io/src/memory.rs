@@ -9,7 +9,8 @@ use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::frame::Region;
-use crate::layout::{self, HEADROOM, Layout};
+use crate::layout::{self, Binding, HEADROOM, Layout, NIC_BUFFER_UNIT};
+use crate::quirks::Quirks;
 use crate::rings::{self, Received};
 use crate::{Device, Error, Frame, Mode, Statistics};
 
@@ -34,6 +35,15 @@ pub struct Driver {
     pub mtu: usize,
     /// How many RX queues it has. They take packets in turn.
     pub queues: u32,
+    /// Whether it is a NIC that writes the buffers itself, as igb does: it fills only their whole
+    /// KiB, and without chains it passes off the rest of a packet as another.
+    pub zero_copy: bool,
+    /// Its name, by which a device knows its faults.
+    pub name: &'static str,
+    /// It panics with fewer buffers than this to hand, where igb would corrupt some.
+    pub nic_ring: usize,
+    /// It hands back the buffer of every so manieth packet a second time.
+    pub repeats_every: usize,
     /// The most bytes that it receives into one buffer.
     pub receive_bytes: usize,
     /// How far into a buffer it puts them.
@@ -55,6 +65,10 @@ impl Driver {
         Self {
             mtu,
             queues: 1,
+            zero_copy: false,
+            name: "",
+            nic_ring: 0,
+            repeats_every: usize::MAX,
             receive_bytes,
             receive_offset: 0,
             stride,
@@ -66,8 +80,14 @@ impl Driver {
     /// A device on it, with `bytes` of memory for frames.
     pub fn open(self, bytes: usize, incoming: &Lane, outgoing: &Lane) -> Result<Device, Error> {
         let multi_buffer = layout::buffers_per_packet(self.mtu) > 1;
-        let plan = if multi_buffer { Layout::plan_chains } else { Layout::plan };
-        let layout = plan(Some(bytes), self.mtu, self.queues)?;
+        let zero_copy = self.zero_copy;
+        let layout = Layout::plan(
+            Some(bytes),
+            self.mtu,
+            self.queues,
+            Binding { zero_copy, multi_buffer },
+            Quirks::of_driver(self.name),
+        )?;
         let capacity = layout.buffer_capacity() as u16;
         let umem = Region::on_heap(layout.chunk, capacity, layout.buffers as u32);
         let rings = Rings {
@@ -82,11 +102,12 @@ impl Driver {
             sending: Vec::new(),
             completions: Vec::new(),
             arrived: 0,
+            delivered: 0,
             submits: 0,
             sent: 0,
             drops: 0,
         };
-        let mode = Mode { native: true, zero_copy: false, multi_buffer };
+        let mode = Mode { native: true, zero_copy, multi_buffer };
         Ok(Device::new(rings::Rings::Memory(rings), umem, layout, mode, self.mtu))
     }
 }
@@ -117,6 +138,7 @@ pub(crate) struct Rings {
     sending: Vec<Received>,
     completions: Vec<usize>,
     arrived: usize,
+    delivered: usize,
     submits: u64,
     sent: u64,
     drops: u64,
@@ -144,18 +166,27 @@ impl Rings {
         for entry in ring.drain(..count) {
             assert!(self.held.remove(&self.layout.index(entry.address)));
             take(entry);
+            self.delivered += 1;
+            if self.delivered.is_multiple_of(self.driver.repeats_every) {
+                take(entry);
+            }
         }
         count
     }
 
     /// Writes a packet into buffers from a fill ring, all of it or none.
     fn arrive(&mut self, packet: &[u8]) {
-        let Driver { receive_bytes, receive_offset, .. } = self.driver;
-        let parts =
-            packet.chunks(receive_bytes.min(self.layout.buffer_capacity() - receive_offset));
+        let Driver { receive_bytes, receive_offset, zero_copy, .. } = self.driver;
+        let (unit, chained) =
+            (if zero_copy { NIC_BUFFER_UNIT } else { 1 }, self.layout.packets.is_some());
+        let room = self.layout.buffer_capacity() / unit * unit - receive_offset;
+        let parts = packet.chunks(receive_bytes.min(room));
         let (count, queue) = (parts.len(), self.arrived % self.queues.len());
         self.arrived += 1;
-        if count > self.queues[queue].fill.len() || (count > 1 && self.layout.packets.is_none()) {
+        let Queue { fill, receive } = &self.queues[queue];
+        assert!(fill.len() >= self.driver.nic_ring, "the NIC is short of buffers");
+        let overflows = receive.len() + count > self.layout.receive_ring;
+        if overflows || count > fill.len() || (count > 1 && !chained && !zero_copy) {
             self.drops += 1;
             return;
         }
@@ -164,7 +195,8 @@ impl Rings {
             let address = self.address(index) + receive_offset;
             // SAFETY: the part fits this buffer, which is the kernel's to write.
             unsafe { self.pointer(address).copy_from(part.as_ptr(), part.len()) };
-            let entry = Received { address, length: part.len(), continues: number < count };
+            let entry =
+                Received { address, length: part.len(), continues: chained && number < count };
             self.queues[queue].receive.push_back(entry);
         }
     }
@@ -180,7 +212,10 @@ impl Rings {
             self.hold(index);
             self.queues[queue].fill.push_back(index);
         }
-        assert!(self.queues[queue].fill.len() <= self.layout.receive_ring, "the fill ring is full");
+        assert!(
+            self.queues[queue].fill.len() <= self.layout.receive_buffers,
+            "the fill ring is full"
+        );
         most
     }
 

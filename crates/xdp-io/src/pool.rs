@@ -8,7 +8,9 @@ use crate::frame::{Frame, Region};
 enum Slot {
     /// The kernel does not have the frame.
     Ours,
-    /// The kernel has it, and its handle waits here.
+    /// The kernel has it to receive into, and its handle waits here.
+    Offered(Frame),
+    /// The kernel is sending it, and its handle waits here.
     Parked(Frame),
     /// The kernel is sending it while a user keeps the handle.
     Shared,
@@ -74,7 +76,29 @@ impl Pool {
         frame.belongs_to(&self.region)
     }
 
-    /// Keeps the handle of a frame that is about to go to the kernel.
+    /// Takes a free frame for the kernel to receive into, and gives its index.
+    #[inline]
+    pub(crate) fn offer(&mut self) -> Option<usize> {
+        let frame = self.allocate()?;
+        let index = frame.index();
+        self.slots[index] = Slot::Offered(frame);
+        Some(index)
+    }
+
+    /// The kernel has received into a frame. Gives its handle, if it was offered for that.
+    #[inline]
+    pub(crate) fn take_received(&mut self, index: usize) -> Option<Frame> {
+        let slot = self.slots.get_mut(index)?;
+        match mem::replace(slot, Slot::Ours) {
+            Slot::Offered(frame) => Some(frame),
+            other => {
+                *slot = other;
+                None
+            }
+        }
+    }
+
+    /// Keeps the handle of a frame that the kernel is about to send.
     #[inline]
     pub(crate) fn park(&mut self, frame: Frame) {
         let index = frame.index();
@@ -88,19 +112,10 @@ impl Pool {
         self.slots[frame.index()] = Slot::Shared;
     }
 
-    /// The kernel has finished with a frame. Gives its handle, unless a user has that.
-    #[inline]
-    pub(crate) fn unpark(&mut self, index: usize) -> Option<Frame> {
-        match mem::replace(&mut self.slots[index], Slot::Ours) {
-            Slot::Parked(frame) => Some(frame),
-            Slot::Ours | Slot::Shared => None,
-        }
-    }
-
     /// The kernel has finished sending a frame.
     #[inline]
     pub(crate) fn complete(&mut self, index: usize) {
-        if let Some(frame) = self.unpark(index) {
+        if let Slot::Parked(frame) = mem::replace(&mut self.slots[index], Slot::Ours) {
             self.release(frame);
         }
     }

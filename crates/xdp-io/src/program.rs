@@ -64,10 +64,8 @@ impl Program {
         };
         let program = object.progs().find(|program| program.name() == name).expect("built in");
         let (link, native) = link(program.as_fd(), &interface)?;
-        let _promiscuous = (traffic == Traffic::Everything)
-            .then(|| sys::hold_promiscuous(interface.index))
-            .transpose()
-            .map_err(Error::during("make the interface promiscuous"))?;
+        let _promiscuous =
+            (traffic == Traffic::Everything).then(|| interface.hold_promiscuous()).transpose()?;
         let map = |name| {
             let map = object.maps().find(|map| map.name() == name).expect("built in");
             MapHandle::try_from(&map).map_err(during("keep an XDP map"))

@@ -5,14 +5,11 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
-use crate::layout::{self, ETHERNET_HEADER, Layout};
+use crate::layout::{self, Binding, ETHERNET_HEADER, Layout};
+use crate::quirks::Quirks;
 use crate::sys::{self, Setting, XdpState};
 use crate::{Error, Interface};
 
-// `enum netdev_xdp_act`.
-const ACTION_REDIRECT: u64 = 1 << 1;
-const ACTION_ZERO_COPY: u64 = 1 << 3;
-const ACTION_RECEIVE_CHAINS: u64 = 1 << 5;
 /// The first kernel with `XDP_USE_SG`.
 const CHAINING_KERNEL: [u32; 2] = [6, 6];
 /// The first kernel whose drivers declare their XDP features.
@@ -55,6 +52,9 @@ pub struct Survey {
     pub native_multi_buffer: bool,
     /// Whether it declares enough buffers per packet for this MTU in zero-copy mode.
     pub zero_copy_multi_buffer: bool,
+    /// Whether the MTU is one that needs no chains here, but for which a NIC's driver may want
+    /// them, and so refuse native XDP. No driver declares that.
+    pub doubtful_mtu: bool,
     /// The memory that such a device locks.
     pub umem_bytes: u64,
     /// The limit on locked memory, unless none applies to this thread.
@@ -67,33 +67,39 @@ impl Survey {
     /// Looks at an interface of the calling thread's network namespace.
     pub fn of(interface: &Interface) -> Result<Self, Error> {
         let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
-        let XdpState { program, features, zero_copy_chain } =
+        let xdp =
             sys::query_xdp(interface.index).map_err(Error::during("look for XDP programs"))?;
         let declares =
-            |action| (version(&kernel) >= DECLARING_KERNEL).then_some(features & action != 0);
+            |action| (version(&kernel) >= DECLARING_KERNEL).then_some(xdp.declares(action));
         let read = |setting| sys::ethtool(&interface.name, setting).ok();
-        let (driver, flags) = (read(Setting::Driver), read(Setting::Flags));
+        let flags = read(Setting::Flags);
         let links = layout::buffers_per_packet(interface.mtu);
         let multi_buffer = links > 1 && version(&kernel) >= CHAINING_KERNEL;
-        let plan = if multi_buffer { Layout::plan_chains } else { Layout::plan };
-        let layout = plan(None, interface.mtu, interface.receive_queues)?;
+        let binding = Binding { zero_copy: xdp.declares(XdpState::ZERO_COPY), multi_buffer };
+        let layout = Layout::plan(
+            None,
+            interface.mtu,
+            interface.receive_queues,
+            binding,
+            Quirks::of(&interface.name),
+        )?;
         Ok(Self {
             has_af_xdp: has_af_xdp(),
-            // `struct ethtool_drvinfo`: the command, then texts of 32 bytes each.
-            driver: driver.and_then(|words| text(&words[1..9])),
-            bus: driver.and_then(|words| text(&words[25..33])),
+            driver: sys::driver(&interface.name),
+            bus: sys::bus(&interface.name),
             speed_bps: read(Setting::Link).and_then(|words| speed_bps(&words)),
-            native: declares(ACTION_REDIRECT),
-            zero_copy: declares(ACTION_ZERO_COPY),
-            program: (program != 0).then_some(program),
+            native: declares(XdpState::REDIRECT),
+            zero_copy: declares(XdpState::ZERO_COPY),
+            program: (xdp.program != 0).then_some(xdp.program),
             // `struct ethtool_ringparam`: the command, four maxima, then the four sizes.
             receive_ring: read(Setting::Rings).map(|words| [words[5], words[1]]),
             large_receive: flags.map(|words| words[1] & FLAG_LARGE_RECEIVE != 0),
             strips_vlan_tags: flags.map(|words| words[1] & FLAG_VLAN_STRIPPING != 0),
             usable_mtu: interface.mtu.min(layout.frame_capacity() - ETHERNET_HEADER),
             multi_buffer,
-            native_multi_buffer: features & ACTION_RECEIVE_CHAINS != 0,
-            zero_copy_multi_buffer: zero_copy_chain as usize >= links.max(2),
+            native_multi_buffer: xdp.declares(XdpState::RECEIVE_CHAINS),
+            zero_copy_multi_buffer: xdp.zero_copy_chain as usize >= links.max(2),
+            doubtful_mtu: links == 1 && interface.mtu > layout::LARGEST_SURE_MTU,
             umem_bytes: layout.umem_bytes() as u64,
             locked_memory_limit: locked_memory_limit(),
             missing_capabilities: match Error::missing_capability() {
@@ -127,11 +133,6 @@ fn locked_memory_limit() -> Option<u64> {
     let exempt = rustix::thread::capabilities(None)
         .is_ok_and(|held| held.effective.contains(CapabilitySet::IPC_LOCK));
     getrlimit(Resource::Memlock).current.filter(|_| !exempt)
-}
-
-fn text(words: &[u32]) -> Option<String> {
-    let bytes = words.iter().flat_map(|word| word.to_ne_bytes()).take_while(|byte| *byte != 0);
-    Some(bytes.map(char::from).collect::<String>()).filter(|text| !text.is_empty())
 }
 
 /// `struct ethtool_cmd` has the megabits in two halves, at bytes 12 and 28.

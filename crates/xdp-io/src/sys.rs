@@ -54,13 +54,13 @@ pub(crate) fn is_zero_copy(socket: BorrowedFd<'_>) -> io::Result<bool> {
     Ok(flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
 }
 
-/// The number of RX queues in use, as `ethtool -l` reports it.
-pub(crate) fn receive_channels(interface: &str) -> io::Result<u32> {
+/// The numbers of RX and TX queues in use, as `ethtool -l` reports them.
+pub(crate) fn channels(interface: &str) -> io::Result<[u32; 2]> {
     // `struct ethtool_channels`: the command, four maxima, then the RX, TX, other and combined counts.
     let mut channels = [ETHTOOL_GCHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
     // SAFETY: that is the whole structure.
     unsafe { ethtool_request(interface, &mut channels) }?;
-    Ok(channels[5] + channels[8])
+    Ok([channels[5] + channels[8], channels[6] + channels[8]])
 }
 
 /// What `ethtool -x` reports.
@@ -120,6 +120,20 @@ pub(crate) fn ethtool(interface: &str, setting: Setting) -> io::Result<[u32; 49]
     Ok(words)
 }
 
+pub(crate) fn driver(interface: &str) -> Option<String> {
+    // `struct ethtool_drvinfo`: the command, then texts of 32 bytes each.
+    text(&ethtool(interface, Setting::Driver).ok()?[1..9])
+}
+
+pub(crate) fn bus(interface: &str) -> Option<String> {
+    text(&ethtool(interface, Setting::Driver).ok()?[25..33])
+}
+
+fn text(words: &[u32]) -> Option<String> {
+    let bytes = words.iter().flat_map(|word| word.to_ne_bytes()).take_while(|byte| *byte != 0);
+    Some(bytes.map(char::from).collect::<String>()).filter(|text| !text.is_empty())
+}
+
 /// Runs the ethtool command in `words[0]`.
 ///
 /// # Safety
@@ -137,12 +151,25 @@ unsafe fn ethtool_request(interface: &str, words: &mut [u32]) -> io::Result<()> 
     check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) })
 }
 
+#[derive(Default)]
 pub(crate) struct XdpState {
     /// The id of the attached program in any mode, or 0.
     pub program: u32,
+    /// None before Linux 6.3.
     pub features: u64,
     /// The most descriptors that the driver sends one packet from in zero-copy mode.
     pub zero_copy_chain: u32,
+}
+
+impl XdpState {
+    // `enum netdev_xdp_act`.
+    pub(crate) const REDIRECT: u64 = 1 << 1;
+    pub(crate) const ZERO_COPY: u64 = 1 << 3;
+    pub(crate) const RECEIVE_CHAINS: u64 = 1 << 5;
+
+    pub(crate) fn declares(&self, action: u64) -> bool {
+        self.features & action != 0
+    }
 }
 
 pub(crate) fn query_xdp(interface: u32) -> io::Result<XdpState> {

@@ -78,6 +78,7 @@ impl Facts {
         };
         let native = at_this_mtu(survey.native, survey.native_multi_buffer);
         let mode = match (native, at_this_mtu(survey.zero_copy, survey.zero_copy_multi_buffer)) {
+            (Some(true), _) if survey.doubtful_mtu => "in a mode that only starting it will tell",
             (Some(true), Some(true)) => "with native XDP and zero-copy, the fastest mode",
             (Some(true), _) => "with native XDP in copy mode, where the kernel copies each frame",
             (Some(false), _) => "with generic XDP in copy mode, the slowest",
@@ -150,7 +151,7 @@ impl Facts {
     fn zero_copy(&self) -> Finding {
         match self.survey.zero_copy {
             Some(true) => ok("declared by the driver"),
-            Some(false) => warn("not in this driver; i40e, ice, ixgbe and mlx5 have it", None),
+            Some(false) => warn("not in this driver; i40e, ice, igb, ixgbe and mlx5 have it", None),
             None => warn("unknown until an engine starts", None),
         }
     }
@@ -181,6 +182,8 @@ impl Facts {
             format!("of which {usable} is used, because multi-buffer frames need Linux 6.6")
         } else if usable < mtu {
             format!("of which {usable} is used")
+        } else if survey.doubtful_mtu && survey.native != Some(false) {
+            "at which some drivers have only generic XDP".into()
         } else if !survey.multi_buffer {
             return ok(mtu.to_string());
         } else if survey.native == Some(true) && !survey.native_multi_buffer {
@@ -286,6 +289,11 @@ mod tests {
         assert_eq!([check("kernel").status, check("zero-copy").status], [Status::Fail, Status::Ok]);
         assert!(check("mtu").finding.contains("3826 is used, because multi-buffer frames need"));
 
+        (facts.interface.mtu, facts.survey.doubtful_mtu) = (3100, true);
+        assert!(facts.mtu().1.contains("some drivers have only generic XDP"));
+        assert!(facts.outlook().contains("only starting it will tell"));
+
+        (facts.interface.mtu, facts.survey.doubtful_mtu) = (9000, false);
         (facts.survey.usable_mtu, facts.survey.multi_buffer) = (9000, true);
         for (native, zero_copy, status, words) in [
             (false, false, Status::Warn, "generic XDP"),

@@ -62,18 +62,14 @@ impl Chains {
     pub(super) fn gather(
         &mut self,
         queue: usize,
-        received: Received,
+        (buffer, received): (Frame, Received),
         frames: &mut Pool,
         deliver: &mut impl FnMut(Frame, usize),
     ) {
-        let buffer = self.buffers.unpark(self.layout.index(received.address));
-        let part = buffer.as_ref().and_then(|buffer| {
-            buffer.bytes().get(self.layout.offset(received.address)?..)?.get(..received.length)
-        });
+        let offset = self.layout.offset(received.address);
+        let part = offset.and_then(|offset| buffer.bytes().get(offset..offset + received.length));
         let arriving = mem::take(&mut self.arriving[queue]).extended(part, frames);
-        if let Some(buffer) = buffer {
-            self.buffers.release(buffer);
-        }
+        self.buffers.release(buffer);
         match arriving {
             unfinished if received.continues => self.arriving[queue] = unfinished,
             Arriving::Part(frame, length) => deliver(frame, length),

@@ -7,7 +7,8 @@ use std::fmt;
 #[non_exhaustive]
 pub struct DeviceConfig {
     /// The memory for frames, which is locked unless they are [multi-buffer](Mode::multi_buffer).
-    /// The default is 32 MiB, or 4 MiB per queue if that is more, and twice that above MTU 1774.
+    /// The default is 32 MiB, or 4 MiB per queue if that is more, and twice that where a frame
+    /// takes 4 KiB: above MTU 1774, or above 998 in zero-copy mode.
     pub umem_bytes: Option<usize>,
     /// Fail rather than fall back on copy mode.
     pub require_zero_copy: bool,

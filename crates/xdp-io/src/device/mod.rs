@@ -39,6 +39,8 @@ pub struct Device {
     /// Descriptors transmitted and not yet completed, the staged included.
     outstanding: usize,
     next_queue: usize,
+    /// The driver has received into a buffer that was not its to write.
+    broken: bool,
     statistics: Statistics,
 }
 
@@ -59,9 +61,10 @@ impl Device {
             chains,
             mode,
             mtu: mtu.min(layout.frame_capacity() - ETHERNET_HEADER),
-            wanted: vec![layout.receive_ring; queues],
+            wanted: vec![layout.receive_buffers; queues],
             outstanding: 0,
             next_queue: 0,
+            broken: false,
             statistics: Statistics::default(),
         };
         device.refill();
@@ -115,27 +118,33 @@ impl Device {
     }
 
     /// Passes up to `limit` packets and their lengths to `deliver`, and says how many: fewer only
-    /// if the rings are empty. Queues take turns at going first, so none starves the others.
+    /// if the rings are empty, or no frame is free to take a packet's place.
+    /// Queues take turns at going first, so none starves the others.
     pub fn receive(&mut self, limit: usize, mut deliver: impl FnMut(Frame, usize)) -> usize {
         let (mut total, queues) = (0, self.wanted.len());
         self.next_queue = (self.next_queue + 1) % queues;
         for queue in (self.next_queue..queues).chain(0..self.next_queue) {
-            while total < limit {
+            while total < limit && self.may_take_from(queue) {
                 // No descriptor ends more than one packet.
-                let most = BATCH.min(limit - total);
-                let (layout, pool) = (&self.layout, &mut self.pool);
+                let most = BATCH.min(limit - total).min(self.takeable(queue));
+                let (layout, pool, chains) = (&self.layout, &mut self.pool, &mut self.chains);
                 let mut count = |frame, length| {
                     total += 1;
                     deliver(frame, length);
                 };
-                let taken = match &mut self.chains {
-                    None => self.rings.receive(queue, most, |received| {
-                        take_whole(received, layout, pool, &mut count);
-                    }),
-                    Some(chains) => self.rings.receive(queue, most, |received| {
-                        chains.gather(queue, received, pool, &mut count);
-                    }),
-                };
+                let taken = self.rings.receive(queue, most, |received| {
+                    let buffer =
+                        buffers(pool, chains).take_received(layout.index(received.address));
+                    match (buffer, &mut *chains) {
+                        (None, _) => self.broken = true,
+                        (Some(frame), None) => {
+                            take_whole((frame, received), layout, pool, &mut count)
+                        }
+                        (Some(buffer), Some(chains)) => {
+                            chains.gather(queue, (buffer, received), pool, &mut count);
+                        }
+                    }
+                });
                 self.wanted[queue] += taken;
                 if taken < most {
                     break;
@@ -145,6 +154,21 @@ impl Device {
         self.statistics.received += total as u64;
         self.refill();
         total
+    }
+
+    /// How many more buffers a queue can do without. Any beyond one RX ring's worth are those
+    /// that its driver must never lack.
+    #[inline]
+    fn takeable(&self, queue: usize) -> usize {
+        self.layout.receive_ring.saturating_sub(self.wanted[queue])
+    }
+
+    #[inline]
+    fn may_take_from(&mut self, queue: usize) -> bool {
+        if self.takeable(queue) == 0 {
+            self.refill();
+        }
+        self.takeable(queue) > 0
     }
 
     /// How many more frames may be transmitted before the next [`flush`](Self::flush).
@@ -211,8 +235,12 @@ impl Device {
     }
 
     /// Sends what is queued, as far as the driver takes it, and recycles finished frames.
-    /// A link that is down only holds frames back; the error is for a device that is gone.
+    /// A link that is down only holds frames back; the error is for a device that is gone, or
+    /// whose driver has overwritten frames.
     pub fn flush(&mut self) -> Result<(), Error> {
+        if self.broken {
+            return Err(Error::DriverFault);
+        }
         if self.is_transmitting() {
             self.rings.submit();
             self.rings.kick(&mut self.statistics)?;
@@ -229,14 +257,9 @@ impl Device {
         let buffers = buffers(&mut self.pool, &mut self.chains);
         for (queue, wanted) in self.wanted.iter_mut().enumerate() {
             let most = buffers.free().min(*wanted);
-            let park_one = || {
-                let frame = buffers.allocate().expect("counted above");
-                let index = frame.index();
-                buffers.park(frame);
-                index
-            };
-            // SAFETY: these buffers are the UMEM's, and stay parked until the kernel returns them.
-            *wanted -= unsafe { self.rings.fill(queue, most, park_one) };
+            let offer = || buffers.offer().expect("counted above");
+            // SAFETY: these buffers are the UMEM's, and stay offered until the kernel returns them.
+            *wanted -= unsafe { self.rings.fill(queue, most, offer) };
         }
     }
 
@@ -253,7 +276,8 @@ impl Device {
     /// How many frames and buffers are neither free nor in a fill ring.
     #[cfg(any(test, feature = "memory"))]
     pub(crate) fn in_use(&self) -> usize {
-        let filling: usize = self.wanted.iter().map(|short| self.layout.receive_ring - short).sum();
+        let filling: usize =
+            self.wanted.iter().map(|short| self.layout.receive_buffers - short).sum();
         let buffers = self.chains.as_ref().map_or(0, |chains| chains.buffers.taken());
         self.pool.taken() + buffers - filling
     }
@@ -268,12 +292,11 @@ fn buffers<'a>(frames: &'a mut Pool, chains: &'a mut Option<Box<Chains>>) -> &'a
 /// Delivers a packet in the buffer that it came in.
 #[inline]
 fn take_whole(
-    Received { address, length, .. }: Received,
+    (mut frame, Received { address, length, .. }): (Frame, Received),
     layout: &Layout,
     pool: &mut Pool,
     deliver: &mut impl FnMut(Frame, usize),
 ) {
-    let Some(mut frame) = pool.unpark(layout.index(address)) else { return };
     match layout.offset(address) {
         Some(0) => deliver(frame, length),
         // A few zero-copy drivers put a timestamp first.

@@ -3,24 +3,21 @@
 use std::time::{Duration, Instant};
 
 use super::{Device, DeviceConfig, Mode};
-use crate::layout::{self, Layout};
+use crate::layout::{self, Binding, Layout};
+use crate::quirks::Quirks;
 use crate::rings::{Rings, Sockets};
-use crate::{Error, Program, sys};
+use crate::sys::{self, XdpState};
+use crate::{Error, Program};
 
+const STANDARD_MTU: usize = 1500;
 /// The kernel frees a closed socket's queue, and its locked memory, a little later.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
-
-/// One way to bind.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Attempt {
-    zero_copy: bool,
-    multi_buffer: bool,
-}
 
 /// What is known before binding.
 #[derive(Clone, Copy)]
 struct Offer {
-    native: bool,
+    /// Whether the XDP program is native, and the driver does not say that it lacks zero-copy.
+    zero_copy: bool,
     /// Whether the MTU needs chains, and the XDP program takes them.
     chains: bool,
     /// Whether the driver takes chains that long in zero-copy mode. It would bind anyway, and
@@ -30,18 +27,43 @@ struct Offer {
 
 impl Offer {
     /// Best first. The whole MTU counts for more than zero-copy, unless that is required.
-    fn attempts(self, require_zero_copy: bool) -> Vec<Attempt> {
+    fn attempts(self, require_zero_copy: bool) -> Vec<Binding> {
         let mut attempts = Vec::new();
         for multi_buffer in [true, false].into_iter().filter(|chained| self.chains || !chained) {
-            if self.native && (self.zero_copy_chains || !multi_buffer) {
-                attempts.push(Attempt { zero_copy: true, multi_buffer });
+            if self.zero_copy && (self.zero_copy_chains || !multi_buffer) {
+                attempts.push(Binding { zero_copy: true, multi_buffer });
             }
             // Copy mode is tried last in any case: if it fails too, its error explains why.
             if !(multi_buffer && require_zero_copy) {
-                attempts.push(Attempt { zero_copy: false, multi_buffer });
+                attempts.push(Binding { zero_copy: false, multi_buffer });
             }
         }
         attempts
+    }
+
+    /// The outcome of the first attempt that the system does not refuse, or else of the last.
+    fn first_granted<T>(
+        self,
+        require_zero_copy: bool,
+        mut open: impl FnMut(Binding) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let attempts = self.attempts(require_zero_copy);
+        let (last, better) = attempts.split_last().expect("copy mode is always tried");
+        for attempt in better {
+            match open(*attempt) {
+                Err(Error::System { .. }) => {}
+                // Copy mode may do with smaller buffers.
+                Err(
+                    shortage @ (Error::UmemTooSmall { .. }
+                    | Error::LockedMemoryLimit { .. }
+                    | Error::NoHugePages { .. }),
+                ) if attempt.zero_copy && !require_zero_copy => {
+                    tracing::warn!("doing without zero-copy, because {shortage}");
+                }
+                outcome => return outcome,
+            }
+        }
+        open(*last)
     }
 }
 
@@ -49,28 +71,32 @@ impl Device {
     /// Binds the RX queues of the program's interface, in zero-copy mode if the driver has it.
     pub fn open(program: &Program, config: &DeviceConfig) -> Result<Self, Error> {
         let interface = program.interface();
-        let (queues, wanted) = (interface.receive_queues, config.share.count);
+        let (queues, wanted) =
+            (interface.receive_queues.min(interface.transmit_queues), config.share.count);
         if (queues as usize) < wanted {
             return Err(Error::TooFewQueues { interface: interface.name.clone(), queues, wanted });
         }
-        let ids: Vec<u32> = (0..queues).filter(|queue| config.share.includes(*queue)).collect();
+        let ids: Vec<u32> =
+            (0..interface.receive_queues).filter(|queue| config.share.includes(*queue)).collect();
         let links = layout::buffers_per_packet(interface.mtu);
+        let driver = sys::query_xdp(interface.index).unwrap_or_default();
+        let declared = driver.declares(XdpState::ZERO_COPY);
         let offer = Offer {
-            native: program.is_native(),
+            zero_copy: program.is_native() && (declared || driver.features == 0),
             chains: program.takes_chains(),
-            zero_copy_chains: sys::query_xdp(interface.index)
-                .is_ok_and(|driver| driver.zero_copy_chain as usize >= links),
+            zero_copy_chains: driver.zero_copy_chain as usize >= links,
         };
-        let device = first_granted(offer.attempts(config.require_zero_copy), |attempt| {
-            let plan = if attempt.multi_buffer { Layout::plan_chains } else { Layout::plan };
-            let mut layout = plan(config.umem_bytes, interface.mtu, ids.len() as u32)?;
+        let quirks = Quirks::of(&interface.name);
+        let device = offer.first_granted(config.require_zero_copy, |attempt| {
+            let mut layout =
+                Layout::plan(config.umem_bytes, interface.mtu, ids.len() as u32, attempt, quirks)?;
             if config.huge_pages {
                 layout.use_huge_pages();
             }
             patiently(|| Self::bind(program, layout, &ids, attempt))
         })?;
         if config.require_zero_copy && !device.mode.zero_copy {
-            return Err(Error::ZeroCopyUnavailable { interface: interface.name.clone() });
+            return Err(no_zero_copy(interface.name.clone(), interface.mtu, declared));
         }
         Ok(device)
     }
@@ -79,7 +105,7 @@ impl Device {
         program: &Program,
         layout: Layout,
         ids: &[u32],
-        Attempt { zero_copy, multi_buffer }: Attempt,
+        Binding { zero_copy, multi_buffer }: Binding,
     ) -> Result<Self, Error> {
         let (sockets, umem) = Sockets::bind(program, layout, ids, zero_copy)?;
         let mode =
@@ -93,15 +119,12 @@ impl Device {
     }
 }
 
-/// The outcome of the first attempt that the system does not refuse, or else of the last.
-fn first_granted<T>(
-    attempts: Vec<Attempt>,
-    mut open: impl FnMut(Attempt) -> Result<T, Error>,
-) -> Result<T, Error> {
-    let (last, better) = attempts.split_last().expect("copy mode is always tried");
-    let mut outcomes = better.iter().map(|attempt| open(*attempt));
-    let granted = outcomes.find(|outcome| !matches!(outcome, Err(Error::System { .. })));
-    granted.unwrap_or_else(|| open(*last))
+fn no_zero_copy(interface: String, mtu: usize, declared: bool) -> Error {
+    if declared && mtu > STANDARD_MTU {
+        Error::MtuTooLargeForZeroCopy { interface, mtu }
+    } else {
+        Error::ZeroCopyUnavailable { interface }
+    }
 }
 
 fn patiently(open: impl Fn() -> Result<Device, Error>) -> Result<Device, Error> {
@@ -124,36 +147,56 @@ fn patiently(open: impl Fn() -> Result<Device, Error>) -> Result<Device, Error> 
 mod tests {
     use super::*;
 
-    const JUMBO: Offer = Offer { native: true, chains: true, zero_copy_chains: true };
+    const JUMBO: Offer = Offer { zero_copy: true, chains: true, zero_copy_chains: true };
 
     /// Zero-copy and multi-buffer, as granted by a system that takes only what `takes` accepts.
-    fn granted(offer: Offer, require_zero_copy: bool, takes: fn(Attempt) -> bool) -> [bool; 2] {
+    fn granted(offer: Offer, require_zero_copy: bool, takes: fn(Binding) -> bool) -> [bool; 2] {
         let refusal = || Error::during("bind")(rustix::io::Errno::OPNOTSUPP);
         let open = |attempt| if takes(attempt) { Ok(attempt) } else { Err(refusal()) };
-        let attempt = first_granted(offer.attempts(require_zero_copy), open).unwrap();
+        let attempt = offer.first_granted(require_zero_copy, open).unwrap();
         [attempt.zero_copy, attempt.multi_buffer]
     }
 
     #[test]
     fn an_ordinary_mtu_never_asks_for_chains() {
-        for (native, require_zero_copy) in [(true, true), (true, false), (false, false)] {
-            let attempts = Offer { native, chains: false, ..JUMBO }.attempts(require_zero_copy);
+        for (zero_copy, require_zero_copy) in [(true, true), (true, false), (false, false)] {
+            let attempts = Offer { zero_copy, chains: false, ..JUMBO }.attempts(require_zero_copy);
             assert!(attempts.iter().all(|attempt| !attempt.multi_buffer));
-            assert_eq!(attempts[0].zero_copy, native);
+            assert_eq!(attempts[0].zero_copy, zero_copy);
         }
+    }
+
+    #[test]
+    fn memory_that_is_enough_only_for_copy_mode_gets_that_unless_zero_copy_is_required() {
+        let offer = Offer { chains: false, ..JUMBO };
+        let open = |binding| {
+            Layout::plan(Some(131_072), 1500, 1, binding, Quirks::default()).map(|_| binding)
+        };
+        assert!(!offer.first_granted(false, open).unwrap().zero_copy);
+        let error = offer.first_granted(true, open).unwrap_err();
+        assert!(error.to_string().contains("at least 262144 bytes"), "{error}");
+    }
+
+    #[test]
+    fn the_mtu_is_blamed_if_the_driver_declares_zero_copy() {
+        let cure = |mtu, declared| no_zero_copy("eth1".into(), mtu, declared).to_string();
+        assert!(
+            cure(8000, true).contains("at MTU 8000; lower that with `ip link set eth1 mtu 1500`")
+        );
+        assert!(cure(8000, false).contains("use a NIC") && cure(1500, true).contains("use a NIC"));
     }
 
     #[test]
     fn a_jumbo_mtu_gets_the_best_that_kernel_and_driver_have() {
         assert_eq!(granted(JUMBO, false, |_| true), [true, true]);
         assert_eq!(granted(JUMBO, false, |attempt| !attempt.zero_copy), [false, true]);
-        let not_both = |attempt: Attempt| !(attempt.zero_copy && attempt.multi_buffer);
+        let not_both = |attempt: Binding| !(attempt.zero_copy && attempt.multi_buffer);
         assert_eq!(granted(JUMBO, false, not_both), [false, true]);
         assert_eq!(granted(JUMBO, true, not_both), [true, false]);
         let short_chains = Offer { zero_copy_chains: false, ..JUMBO };
         assert_eq!(granted(short_chains, false, |_| true), [false, true]);
-        let old_kernel = |attempt: Attempt| !attempt.multi_buffer;
+        let old_kernel = |attempt: Binding| !attempt.multi_buffer;
         assert_eq!(granted(JUMBO, false, old_kernel), [true, false]);
-        assert_eq!(granted(Offer { native: false, ..JUMBO }, false, old_kernel), [false, false]);
+        assert_eq!(granted(Offer { zero_copy: false, ..JUMBO }, false, old_kernel), [false, false]);
     }
 }

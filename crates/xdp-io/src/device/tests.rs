@@ -1,7 +1,7 @@
 //! Devices on simulated rings.
 
 use crate::memory::{Driver, Lane};
-use crate::{Device, Frame};
+use crate::{Device, Error, Frame};
 
 const MEMORY: usize = 1 << 20;
 const ROUNDS: usize = if cfg!(miri) { 1 } else { 50 };
@@ -92,6 +92,49 @@ fn packets_of_every_length_arrive_whole_and_in_order_and_every_frame_returns() {
         let (statistics, count) = (device.statistics(), sent.len() as u64);
         assert_eq!([statistics.transmitted, statistics.received], [count; 2]);
         assert_eq!((statistics.receive_drops, device.in_use()), (0, 0));
+    }
+}
+
+#[test]
+fn a_nic_that_fills_only_whole_kibibytes_never_splits_a_packet() {
+    for mtu in [576, 998, 1007, 1280, 1500, 1774, 3046] {
+        let (mut device, incoming, _) = open(Driver { zero_copy: true, ..Driver::with_mtu(mtu) });
+        incoming.packets().push_back(packet(0, mtu + 18));
+        assert!(receive(&mut device, 64) == [packet(0, mtu + 18)], "at MTU {mtu}");
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "it takes thousands of buffers")]
+fn igb_is_never_short_of_buffers_however_late_we_are_and_whatever_we_hold() {
+    let igb = Driver { zero_copy: true, name: "igb", nic_ring: 4096, ..Driver::with_mtu(1500) };
+    let (incoming, outgoing) = Default::default();
+    let mut device = igb.open(17 * MEMORY, &incoming, &outgoing).unwrap();
+    let mut held = Vec::new();
+    for limit in [1, 7, 256, 10_000].repeat(5) {
+        incoming.packets().extend((0..5000).map(|number| packet(number, 60)));
+        device.receive(limit, |frame, _| held.push(frame));
+    }
+    assert!(device.free_frames() == 0 && device.statistics().receive_drops > 0);
+    held.into_iter().for_each(|frame| device.release(frame));
+    while !receive(&mut device, 256).is_empty() {}
+    incoming.packets().push_back(packet(1, 100));
+    assert!(receive(&mut device, 256) == [packet(1, 100)]);
+    settle(&mut device);
+    assert_eq!(device.in_use(), 0);
+}
+
+#[test]
+fn a_driver_that_hands_a_buffer_back_twice_stops_the_device_before_more_is_sent() {
+    for mtu in [1500, 9000] {
+        let (mut device, incoming, sent) =
+            open(Driver { repeats_every: 2, ..Driver::with_mtu(mtu) });
+        incoming.packets().extend([packet(0, 100), packet(1, 100)]);
+        assert!(receive(&mut device, 64) == [packet(0, 100), packet(1, 100)]);
+        let frame = filled(&mut device, &packet(2, 100));
+        device.transmit(frame, 100);
+        assert!(matches!(device.flush(), Err(Error::DriverFault)));
+        assert!(sent.packets().is_empty());
     }
 }
 

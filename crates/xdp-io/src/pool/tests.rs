@@ -89,6 +89,18 @@ fn a_frame_released_to_the_wrong_pool_goes_home() {
 }
 
 #[test]
+fn only_an_offered_frame_can_be_received() {
+    let mut pool = pool(3, 0);
+    let (offered, sent) = (pool.offer().unwrap(), pool.allocate().unwrap());
+    let sending = sent.index();
+    pool.park(sent);
+    assert!([sending, 2, 3].into_iter().all(|index| pool.take_received(index).is_none()));
+    assert!(pool.take_received(offered).is_some() && pool.take_received(offered).is_none());
+    pool.complete(sending);
+    assert_eq!(pool.free(), 2);
+}
+
+#[test]
 fn every_way_round_keeps_every_frame() {
     let mut pool = pool(64, 0);
     for round in 0..if cfg!(miri) { 8 } else { 1000 } {

@@ -50,7 +50,7 @@ impl Sockets {
         let (first, budget) = (queues[0].as_fd(), TRANSMIT_BUDGET.min(layout.transmit_ring));
         let _ = sys::force_send_buffer(first, (layout.transmit_ring * layout.chunk) as u32);
         let sender = match sys::set_transmit_budget(first, budget as u32) {
-            _ if zero_copy => Sender::ZeroCopy { empty_looks: 0 },
+            _ if zero_copy => Sender::ZERO_COPY,
             Ok(()) => Sender::Copy,
             Err(_) => Sender::CopyWithFixedBudget,
         };

@@ -23,7 +23,7 @@ impl Umem {
     pub(super) fn create(layout: Layout) -> Result<(Self, Region), Error> {
         let config = UmemConfig::builder()
             .frame_size(FrameSize::new(layout.chunk as u32).expect("a chunk is 2 or 4 KiB"))
-            .fill_queue_size(queue_size(layout.receive_ring))
+            .fill_queue_size(queue_size(layout.receive_buffers.next_power_of_two()))
             .comp_queue_size(queue_size(layout.transmit_ring))
             .build()
             .expect("there is no headroom to exceed the chunk");

@@ -2,6 +2,7 @@
 //! veth shows only one of their ways, so the rules are here, apart from the sockets.
 
 use std::mem;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
@@ -11,6 +12,8 @@ use crate::Statistics;
 const FIXED_BUDGET: usize = 32;
 /// After this many looks that find no completion, a zero-copy driver is told to look as well.
 const EMPTY_LOOKS: u32 = 16;
+/// While Intel's drivers set their rings up again they may answer as if the socket were gone.
+const RESET_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) trait TransmitRing {
     /// The descriptors that the kernel has yet to take, as far as it has said.
@@ -23,7 +26,7 @@ pub(super) trait TransmitRing {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Sender {
     /// A call only schedules the driver, which both sends and completes.
-    ZeroCopy { empty_looks: u32 },
+    ZeroCopy { empty_looks: u32, refused_since: Option<Instant> },
     /// Each call sends a budget, and the ring shows that.
     Copy,
     /// Older kernels show what they took only once they have taken all that they had seen.
@@ -31,6 +34,8 @@ pub(super) enum Sender {
 }
 
 impl Sender {
+    pub(super) const ZERO_COPY: Self = Self::ZeroCopy { empty_looks: 0, refused_since: None };
+
     /// Has the kernel send what was submitted, as far as the driver takes it.
     pub(super) fn kick(
         &mut self,
@@ -39,7 +44,7 @@ impl Sender {
     ) -> Result<(), Errno> {
         let mut unsent = ring.unsent();
         let mut blind_calls = match self {
-            Self::ZeroCopy { empty_looks } if *empty_looks >= EMPTY_LOOKS => {
+            Self::ZeroCopy { empty_looks, .. } if *empty_looks >= EMPTY_LOOKS => {
                 *empty_looks = 0;
                 1
             }
@@ -58,6 +63,7 @@ impl Sender {
                     statistics.transmit_drops += 1;
                     break;
                 }
+                Err(Errno::NXIO | Errno::INVAL) if self.may_be_resetting() => break,
                 Err(cause) => return Err(cause),
             }
             if mem::replace(&mut unsent, ring.unsent()) == unsent && blind_calls == 0 {
@@ -67,10 +73,17 @@ impl Sender {
         Ok(())
     }
 
+    fn may_be_resetting(&mut self) -> bool {
+        let Self::ZeroCopy { refused_since, .. } = self else { return false };
+        refused_since.get_or_insert_with(Instant::now).elapsed() < RESET_PATIENCE
+    }
+
     #[inline]
     pub(super) fn note_completions(&mut self, count: usize) {
-        if let Self::ZeroCopy { empty_looks } = self {
-            *empty_looks = if count == 0 { empty_looks.saturating_add(1) } else { 0 };
+        match self {
+            Self::ZeroCopy { .. } if count > 0 => *self = Self::ZERO_COPY,
+            Self::ZeroCopy { empty_looks, .. } => *empty_looks = empty_looks.saturating_add(1),
+            _ => {}
         }
     }
 }
@@ -147,13 +160,45 @@ mod tests {
 
     #[test]
     fn a_zero_copy_driver_that_completes_nothing_is_woken_now_and_then() {
-        let mut sender = Sender::ZeroCopy { empty_looks: 0 };
+        let mut sender = Sender::ZERO_COPY;
         let mut look = |completions| {
             sender.note_completions(completions);
             kick(&mut sender, 0, 0).1
         };
         assert_eq!((0..100).map(|number| look(number % 2)).sum::<u64>(), 0);
         assert_eq!((0..3 * EMPTY_LOOKS).map(|_| look(0)).sum::<u64>(), 3);
+    }
+
+    struct Refusing(Errno);
+
+    impl TransmitRing for Refusing {
+        fn unsent(&mut self) -> usize {
+            1
+        }
+
+        fn needs_wakeup(&self) -> bool {
+            true
+        }
+
+        fn send(&mut self) -> Result<(), Errno> {
+            Err(self.0)
+        }
+    }
+
+    #[test]
+    #[cfg_attr(miri, ignore = "its clock starts at zero")]
+    fn a_zero_copy_driver_may_refuse_for_as_long_as_a_reset_takes() {
+        for errno in [Errno::NXIO, Errno::INVAL] {
+            let kick =
+                |sender: &mut Sender| sender.kick(&mut Refusing(errno), &mut Statistics::default());
+            assert_eq!(kick(&mut Sender::Copy), Err(errno));
+            let refused_since = Some(Instant::now() - RESET_PATIENCE);
+            let mut sender = Sender::ZeroCopy { empty_looks: 0, refused_since };
+            sender.note_completions(0);
+            assert_eq!(kick(&mut sender), Err(errno));
+            sender.note_completions(1);
+            assert_eq!(kick(&mut sender), Ok(()));
+        }
     }
 
     #[test]

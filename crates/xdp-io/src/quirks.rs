@@ -1,0 +1,26 @@
+//! Faults of particular drivers that must be worked around.
+
+use crate::sys;
+
+/// What a driver needs in zero-copy mode, beyond what AF_XDP's rules ask.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Quirks {
+    /// The buffers that it must always have to receive into, even while the RX ring is full.
+    pub least_buffers: usize,
+}
+
+impl Quirks {
+    pub(crate) fn of(interface: &str) -> Self {
+        Self::of_driver(sys::driver(interface).as_deref().unwrap_or(""))
+    }
+
+    pub(crate) fn of_driver(name: &str) -> Self {
+        match name {
+            // Once it has run out of buffers, it can take old descriptors for new packets, and
+            // so receive into frames that are ours again (seen in Linux 7.3). This is its longest
+            // ring, which `ethtool -G` may choose at any time.
+            "igb" => Self { least_buffers: 4096 },
+            _ => Self::default(),
+        }
+    }
+}
