@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use crate::pattern::{self, transfer};
 use crate::{
     MIB, PATIENCE, answer, connected, dial, kernel_connect, kernel_listener, own_address, scenario,
-    shared_address,
+    shared_address, smallest_umem,
 };
 
 /// Sends both ways at once, on a connection that Longhaul opens and on one that it accepts.
@@ -150,7 +150,7 @@ fn every_algorithm_delivers_through_loss() {
 #[test]
 fn a_window_larger_than_the_umem_waits_for_a_stalled_reader() {
     scenario(Network::pair, async |network| {
-        let engine = shared_address().umem_bytes(64 * 2048).spawn().unwrap();
+        let engine = shared_address().umem_bytes(smallest_umem()).spawn().unwrap();
         let mut config = Config::default();
         (config.send_buffer, config.receive_buffer) = (Some(4 * MIB), Some(4 * MIB));
         let (mut ours, mut theirs) = dial(&engine, network, network.right.v4(), config).await;

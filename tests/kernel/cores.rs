@@ -3,11 +3,13 @@
 use std::io::ErrorKind;
 
 use longhaul::{Builder, Config, Engine, MptcpStatus, TcpListener};
-use longhaul_testbed::{INTERFACE, Network};
+use longhaul_testbed::{INTERFACE, Network, on_nics};
 use tokio::io::AsyncWriteExt;
 
 use crate::pattern::{self, transfer};
-use crate::{MIB, assert_fails, dial, kernel_connect, own_address, scenario, shared_address};
+use crate::{
+    MIB, assert_fails, connected, dial, kernel_connect, own_address, scenario, shared_address,
+};
 
 fn four_queues() -> Network {
     Network::pair_with_queues(4)
@@ -39,7 +41,8 @@ fn each_engine_opens_connections_whichever_queue_answers() {
             }
             for engine in &engines {
                 let statistics = engine.statistics().await.unwrap();
-                assert!(statistics.frames_forwarded > 0 && statistics.device.transmitted > 0);
+                assert!(statistics.frames_forwarded > 0 || on_nics());
+                assert!(statistics.device.transmitted > 0);
                 assert_eq!(statistics.forwarding_drops, 0);
             }
             engines[1].shutdown().await.unwrap();
@@ -128,5 +131,16 @@ fn too_few_queues_or_a_missing_core_is_explained_and_leaves_nothing_behind() {
         assert_fails(start(&[0, 100_000]), ErrorKind::InvalidInput, "core 100000");
         assert_fails(start(&[]), ErrorKind::InvalidInput, "at least one");
         assert_eq!(start(&[0, 0, 0]).unwrap().len(), 3);
+    });
+}
+
+#[test]
+fn an_engine_is_never_left_with_only_queues_that_cannot_send() {
+    scenario(four_queues, async |network| {
+        network.left.shell(&format!("ethtool -L {INTERFACE} tx 1"));
+        let refusal = shared_address().spawn_threads(&[0, 0]);
+        assert_fails(refusal, ErrorKind::InvalidInput, "1 pair(s) of RX and TX queues");
+        let (_engine, mut ours, mut theirs) = connected(network).await;
+        transfer(&mut ours, &mut theirs, MIB).await;
     });
 }

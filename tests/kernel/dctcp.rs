@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use longhaul::{Config, Engine, TcpStream};
 use longhaul_testbed::Network;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net as kernel;
-use tokio::time::Instant;
 
 use crate::{MIB, dial, in_guest, kernel_connect, kernel_listener, pattern, shared_address};
 
@@ -63,57 +62,89 @@ async fn goodput(from: &mut (impl AsyncWrite + Unpin), to: &mut (impl AsyncRead 
         }
     };
     let endless = async { tokio::join!(pattern::write(from, u64::MAX), receive) };
-    let _ = tokio::time::timeout_at(Instant::now() + RUN, endless).await;
+    let _ = tokio::time::timeout(RUN, endless).await;
     received as f64 * 8e-6 / RUN.as_secs_f64()
 }
 
-/// Checks that marks alone held the senders back.
-fn assert_marked_and_never_full(network: &Network, side: &str) {
+/// The packets that the router has marked on their way to one side. It must have dropped none.
+fn marks(network: &Network, side: &str) -> u64 {
     let router = network.router.as_ref().unwrap();
     let queue = router.shell(&format!("tc -s qdisc show dev {side} parent 1:"));
-    println!("{queue}");
-    assert!(queue.contains("ce_mark") && queue.contains("dropped 0,"), "{queue}");
+    assert!(queue.contains("dropped 0,"), "{queue}");
+    field(&queue, "ce_mark ")
+}
+
+fn field(report: &str, name: &str) -> u64 {
+    let (_, rest) = report.split_once(name).unwrap_or_else(|| panic!("no {name} in {report}"));
+    rest.split(|letter: char| !letter.is_ascii_digit()).next().unwrap().parse().unwrap()
 }
 
 #[test]
 #[ignore = "`scripts/guest` runs it"]
-fn ours_sends_to_linux() {
+fn linuxs_echoes_hold_our_sender_back_without_loss() {
     in_guest(marking_path, async |network| {
         let engine = shared_address().spawn_thread(None).unwrap();
         let (mut ours, mut theirs) = our_connection(&engine, network).await;
         let rate = goodput(&mut ours, &mut theirs).await;
-        let info = ours.info().await.unwrap();
-        println!("{rate:.2} Mb/s; {info:?}\n{}", linux_report(&theirs, network));
-        assert_marked_and_never_full(network, "right");
+        linux_report(&theirs, network);
+        let (counters, marks) = (ours.info().await.unwrap().counters, marks(network, "right"));
+        println!("{rate:.2} Mb/s, {marks} of {} marked", counters.data_segments_sent);
+        assert!(counters.ecn_events > 20 && marks < counters.data_segments_sent / 2);
         ours.abort();
     });
 }
 
 #[test]
 #[ignore = "`scripts/guest` runs it"]
-fn linux_sends_to_ours() {
+fn linuxs_sender_learns_of_as_many_marks_as_we_received() {
     in_guest(marking_path, async |network| {
         let engine = shared_address().spawn_thread(None).unwrap();
         let (mut ours, mut theirs) = our_connection(&engine, network).await;
         let rate = goodput(&mut theirs, &mut ours).await;
-        let info = ours.info().await.unwrap();
-        println!("{rate:.2} Mb/s; {info:?}\n{}", linux_report(&theirs, network));
-        assert_marked_and_never_full(network, "left");
+        theirs.shutdown().await.unwrap();
+        tokio::io::copy(&mut ours, &mut tokio::io::sink()).await.unwrap();
+        // For the last ACK to arrive.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let (report, marks) = (linux_report(&theirs, network), marks(network, "left"));
+        let echoed = field(&report, "delivered_ce:");
+        println!(
+            "{rate:.2} Mb/s, {marks} of {} marked, {echoed} echoed",
+            field(&report, "delivered:")
+        );
+        assert!(marks > 100 && echoed.abs_diff(marks) <= marks / 100);
+        assert_eq!(ours.info().await.unwrap().counters.ce_received, marks);
     });
+}
+
+/// The part of the link that our sender gets beside Linux's.
+async fn our_share(network: &Network) -> f64 {
+    let engine = shared_address().spawn_thread(None).unwrap();
+    let (mut ours, mut our_peer) = our_connection(&engine, network).await;
+    let (mut linux, mut its_peer) = linux_connection(network).await;
+    let (our_rate, its_rate) =
+        tokio::join!(goodput(&mut ours, &mut our_peer), goodput(&mut linux, &mut its_peer));
+    linux_report(&linux, network);
+    println!("{our_rate:.2} Mb/s to Linux's {its_rate:.2}, {} marked", marks(network, "right"));
+    ours.abort();
+    our_rate / (our_rate + its_rate)
 }
 
 #[test]
 #[ignore = "`scripts/guest` runs it"]
-fn ours_shares_a_queue_with_linuxs() {
+fn ours_shares_about_evenly_with_linuxs_sending_single_packets() {
     in_guest(marking_path, async |network| {
-        let engine = shared_address().spawn_thread(None).unwrap();
-        let (mut ours, mut our_peer) = our_connection(&engine, network).await;
-        let (mut linux, mut its_peer) = linux_connection(network).await;
-        let rates =
-            tokio::join!(goodput(&mut ours, &mut our_peer), goodput(&mut linux, &mut its_peer));
-        let info = ours.info().await.unwrap();
-        println!("{rates:.2?} Mb/s; {info:?}\n{}", linux_report(&linux, network));
-        assert_marked_and_never_full(network, "right");
-        ours.abort();
+        network.left.shell(
+            "ethtool -K eth0 tso off gso off; tc qdisc replace dev eth0 root fq quantum 1514",
+        );
+        assert!((0.33..0.67).contains(&our_share(network).await));
+    });
+}
+
+/// Linux then sends in bursts, which at so small a window draw more of the marks.
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn ours_does_not_starve_linuxs_with_its_default_settings() {
+    in_guest(marking_path, async |network| {
+        assert!((0.15..0.85).contains(&our_share(network).await));
     });
 }

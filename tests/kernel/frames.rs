@@ -1,5 +1,6 @@
 //! Whichever way bytes travel, they arrive intact and every frame comes back to the pool.
 
+use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
 use longhaul::{Builder, Config, Engine, Info, TcpStream};
@@ -9,7 +10,7 @@ use tokio::net as kernel;
 use tokio::task::JoinSet;
 
 use crate::pattern::{self, transfer};
-use crate::{MIB, answer, dial, scenario, shared_address};
+use crate::{MIB, answer, dial, own_address, scenario, shared_address, smallest_umem};
 
 /// How many frames an engine had free before it was used.
 pub(crate) struct Census<'a> {
@@ -39,6 +40,12 @@ impl<'a> Census<'a> {
 
 async fn free_frames(engine: &Engine) -> usize {
     engine.statistics().await.unwrap().device.free_frames
+}
+
+pub(crate) async fn await_transmitted(engine: &Engine, frames: u64) {
+    while engine.statistics().await.unwrap().device.transmitted < frames {
+        tokio::task::yield_now().await;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -161,12 +168,38 @@ fn on_four_queues() {
     );
 }
 
-/// The fill ring is then shorter than a NIC's own.
 #[test]
 fn with_the_smallest_umem() {
     scenario(Network::pair, async |network| {
-        let engine = start(shared_address().umem_bytes(64 * 2048));
+        let engine = start(shared_address().umem_bytes(smallest_umem()));
         exercise(network, &engine, Calls::Lending, 1, 2 * MIB).await;
+    });
+}
+
+/// More comes than the rings hold, so the driver runs out of room.
+#[test]
+fn after_pauses_of_the_engine_under_a_flood() {
+    const ROUNDS: u64 = 64;
+    const FLOOD: u64 = 6000;
+    scenario(Network::pair, async |network @ Network { left, right, .. }| {
+        let engine = start(own_address(left.spare_v4()));
+        let pool = Census::of(&engine).await;
+        let flood = right.run(|| UdpSocket::bind((right.v4(), 0))).unwrap();
+        for _ in 0..ROUNDS {
+            let connection = dial(&engine, network, right.v4(), Config::default()).await;
+            let before = engine.statistics().await.unwrap().device;
+            let pause = async {
+                await_transmitted(&engine, before.transmitted + 100).await;
+                // This blocks the engine's thread.
+                for _ in 0..FLOOD {
+                    flood.send_to(&[0; 100], (left.spare_v4(), 9)).unwrap();
+                }
+            };
+            tokio::join!(both_ways(connection, Calls::Lending, MIB / 4), pause);
+        }
+        pool.await_every_frame().await;
+        let device = engine.statistics().await.unwrap().device;
+        assert!(device.received < ROUNDS * FLOOD, "the rings never overflowed: {device:?}");
     });
 }
 

@@ -55,6 +55,10 @@ fn shared_address() -> Builder {
     Engine::builder(INTERFACE).require_zero_copy(on_nics())
 }
 
+fn smallest_umem() -> usize {
+    if on_nics() { (64 + 4096) * 4096 } else { 64 * 2048 }
+}
+
 fn own_address(address: IpAddr) -> Builder {
     shared_address().address(Cidr::new(address, if address.is_ipv4() { 24 } else { 64 }).unwrap())
 }

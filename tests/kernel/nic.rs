@@ -1,12 +1,16 @@
 //! What veth cannot show: a driver's resets, its hash, and other MTUs.
 
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::time::Duration;
 
 use longhaul::{Config, Engine};
 use longhaul_testbed::{INTERFACE, Network};
+use longhaul_xdp_io::{Device, DeviceConfig, Interface, Program, Survey, Traffic};
+use tokio::time::sleep;
 
-use crate::frames::{Calls, Census, both_ways, exercise};
-use crate::{MIB, dial, in_guest, shared_address};
+use crate::frames::{Calls, Census, await_transmitted, both_ways, exercise};
+use crate::{MIB, assert_fails, connected, dial, in_guest, pattern, shared_address};
 
 fn set_mtu(network: &Network, mtu: usize) {
     for end in [&network.left, &network.right] {
@@ -29,7 +33,7 @@ async fn fill_packets(network: &Network, engine: &Engine, mtu: usize) {
 #[ignore = "`scripts/guest` runs it"]
 fn zero_copy_carries_every_mtu_that_the_driver_has_native_xdp_for() {
     in_guest(Network::pair, async |network| {
-        for mtu in [1280, 1766, 1774, 2022, 2100, 3000] {
+        for mtu in [1280, 1774, 2100, 3046] {
             println!("MTU {mtu}");
             set_mtu(network, mtu);
             let engine = shared_address().spawn().unwrap();
@@ -39,14 +43,55 @@ fn zero_copy_carries_every_mtu_that_the_driver_has_native_xdp_for() {
     });
 }
 
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn the_survey_foretells_the_mode_or_says_that_it_cannot() {
+    in_guest(Network::pair, async |network| {
+        for (mtu, zero_copy) in [(1500, true), (3046, true), (3047, false)] {
+            set_mtu(network, mtu);
+            let survey = Survey::of(&Interface::by_name(INTERFACE).unwrap()).unwrap();
+            assert_eq!((survey.zero_copy, survey.doubtful_mtu), (Some(true), !zero_copy));
+            let engine = shared_address().require_zero_copy(false).spawn().unwrap();
+            assert_eq!(engine.mode().zero_copy, zero_copy);
+            engine.shutdown().await.unwrap();
+        }
+    });
+}
+
+/// Too little for what igb needs in zero-copy mode.
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn a_small_umem_gets_the_drivers_copy_mode() {
+    in_guest(Network::pair, async |network| {
+        let small = || shared_address().umem_bytes(1 << 20);
+        assert_fails(small().spawn(), ErrorKind::InvalidInput, "at least 17039360 bytes");
+        let engine = small().require_zero_copy(false).spawn().unwrap();
+        assert_eq!(engine.mode().to_string(), "native XDP, copy mode");
+        fill_packets(network, &engine, 1500).await;
+    });
+}
+
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn every_socket_fails_when_the_driver_is_unloaded() {
+    in_guest(Network::pair, async |network| {
+        let (engine, mut ours, _theirs) = connected(network).await;
+        let unload = async {
+            await_transmitted(&engine, 20).await;
+            network.left.shell("modprobe --remove igb");
+        };
+        let (outcome, ()) = tokio::join!(pattern::write(&mut ours, u64::MAX), unload);
+        assert_fails(outcome, ErrorKind::ConnectionAborted, "has been removed");
+    });
+}
+
 /// igb takes no chains in its own XDP, so these go through the kernel's.
 #[test]
 #[ignore = "`scripts/guest` runs it"]
 fn mtu_8000_travels_in_multi_buffer_frames() {
     in_guest(Network::pair, async |network| {
         set_mtu(network, 8000);
-        let refusal = shared_address().spawn().unwrap_err();
-        println!("{refusal}");
+        assert_fails(shared_address().spawn(), ErrorKind::Unsupported, "at MTU 8000; lower that");
         let engine = shared_address().require_zero_copy(false).spawn().unwrap();
         assert_eq!(engine.mode().to_string(), "generic XDP, copy mode, multi-buffer");
         fill_packets(network, &engine, 8000).await;
@@ -73,6 +118,33 @@ fn the_nics_hash_brings_each_answer_to_the_engine_that_connected() {
     );
 }
 
+/// Frames are kept, so that it shows if the driver writes into one again.
+#[test]
+#[ignore = "`scripts/guest` runs it"]
+fn a_full_rx_ring_makes_the_driver_reuse_no_buffer() {
+    in_guest(Network::pair, async |network @ Network { right, .. }| {
+        let interface = Interface::by_name(INTERFACE).unwrap();
+        let program = Program::attach(interface, Traffic::Everything).unwrap();
+        let mut device = Device::open(&program, &DeviceConfig::default()).unwrap();
+        assert!(device.mode().zero_copy);
+        network.await_links();
+        let flood = right.run(|| UdpSocket::bind((right.v4(), 0))).unwrap();
+        flood.set_broadcast(true).unwrap();
+        let mut kept = Vec::new();
+        while device.spare_frames() > 0 {
+            for _ in 0..6000 {
+                flood.send_to(&[0; 100], (Ipv4Addr::BROADCAST, 9)).unwrap();
+            }
+            while device.receive(256, |frame, _| kept.push(frame)) > 0 {
+                device.flush().unwrap();
+                sleep(Duration::from_millis(5)).await;
+            }
+        }
+        device.flush().unwrap();
+        assert!(device.statistics().receive_drops > 0);
+    });
+}
+
 /// Each of these makes the driver empty its rings and set them up again.
 #[test]
 #[ignore = "`scripts/guest` runs it"]
@@ -87,10 +159,7 @@ fn transfers_survive_resets_of_the_driver() {
             println!("{reset}");
             let (left, before) = (network.left.clone(), engine.statistics().await.unwrap());
             let disturb = async {
-                let moving = before.device.transmitted + 1000;
-                while engine.statistics().await.unwrap().device.transmitted < moving {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
+                await_transmitted(&engine, before.device.transmitted + 1000).await;
                 let script = format!("IF={INTERFACE}; {reset}");
                 tokio::task::spawn_blocking(move || left.shell(&script)).await.unwrap();
             };

@@ -132,6 +132,11 @@ fn a_fragmented_segment_on_the_hosts_address_is_counted_and_resets_nothing() {
 #[test]
 fn engines_on_one_vlan_talk_in_tagged_frames_and_no_other_reaches_them() {
     scenario(Network::pair, async |Network { left, right, .. }| {
+        for end in [left, right] {
+            end.shell("ethtool -K eth0 rxvlan off");
+        }
+        // Or a NIC's filter would drop the VLAN.
+        let is_promiscuous = || !left.shell("ip -d link show eth0").contains("promiscuity 0");
         for [near, far] in
             [[left.spare_v4(), right.spare_v4()], [left.spare_v6(), right.spare_v6()]]
         {
@@ -139,6 +144,7 @@ fn engines_on_one_vlan_talk_in_tagged_frames_and_no_other_reaches_them() {
                 assert!(direction == Direction::Received || frame[12..16] == [0x81, 0, 1, 44]);
             };
             let engine = own_address(near).vlan(300).capture(check_tag).spawn().unwrap();
+            assert!(is_promiscuous());
             let listener = TcpListener::bind(&engine, (near, 80)).await.unwrap();
             let peer = |builder: Builder| right.run(|| builder.spawn_thread(None)).unwrap();
             for stranger in [own_address(far), own_address(far).vlan(301)] {
@@ -154,6 +160,7 @@ fn engines_on_one_vlan_talk_in_tagged_frames_and_no_other_reaches_them() {
             transfer(&mut ours, &mut theirs, 4 * MIB).await;
             transfer(&mut theirs, &mut ours, 4 * MIB).await;
             tokio::try_join!(engine.shutdown(), friend.shutdown()).unwrap();
+            assert!(!is_promiscuous());
         }
     });
 }
