@@ -53,7 +53,8 @@ find_qemu() {
         unpack_into "$root"
     fi
     qemu=(env "LD_LIBRARY_PATH=$root/usr/lib/x86_64-linux-gnu:$root/lib/x86_64-linux-gnu"
-        "$root/usr/bin/qemu-system-x86_64" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios")
+        "$root/usr/bin/qemu-system-x86_64" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios"
+        -L /usr/share/qemu -L /usr/share/seabios)
     [[ $("${qemu[@]}" -device help) == *'"igb"'* ]] ||
         fail "the qemu in $root does not run, or lacks igb; remove it, or install qemu 8 or later"
 }

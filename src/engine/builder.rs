@@ -125,7 +125,8 @@ impl Builder {
 
     /// Sets the size of the locked memory that frames live in. It does not limit windows: data
     /// that does not fit goes to the heap. Default: 32 MiB, or 4 MiB per queue if that is more,
-    /// and twice that in zero-copy mode or with jumbo frames.
+    /// and twice that in zero-copy mode or with jumbo frames. In zero-copy mode igb needs 16 MiB
+    /// per queue for itself, which is added to the default and taken out of `bytes`.
     pub fn umem_bytes(mut self, bytes: usize) -> Self {
         self.device.umem_bytes = Some(bytes);
         self

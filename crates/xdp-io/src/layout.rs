@@ -6,6 +6,7 @@ use crate::quirks::Quirks;
 /// The kernel keeps this much of each chunk for XDP programs.
 pub(crate) const HEADROOM: usize = 256;
 pub(crate) const ETHERNET_HEADER: usize = 14;
+pub(crate) const STANDARD_MTU: usize = 1500;
 const VLAN_TAG: usize = 4;
 const CHECK_SEQUENCE: usize = 4;
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
@@ -209,6 +210,15 @@ mod tests {
                 assert!(filling + layout.reserve <= layout.buffers / 2, "{layout:?}");
                 assert!(layout.receive_ring >= 16 && layout.transmit_ring >= 8, "{layout:?}");
             }
+        }
+    }
+
+    #[test]
+    fn an_ordinary_driver_cannot_overflow_the_rx_ring() {
+        for (mtu, multi_buffer) in [(1500, false), (9000, true)] {
+            let binding = Binding { zero_copy: true, multi_buffer };
+            let layout = Layout::plan(None, mtu, 4, binding, Quirks::of_driver("ixgbe")).unwrap();
+            assert_eq!(layout.receive_buffers, layout.receive_ring);
         }
     }
 

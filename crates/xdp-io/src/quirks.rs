@@ -6,6 +6,9 @@ use crate::sys;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Quirks {
     /// The buffers that it must always have to receive into, even while the RX ring is full.
+    ///
+    /// Only with these can the RX ring overflow, so the driver must drop the packet then, as igb
+    /// does. Under need-wakeup ixgbe both frees its buffer and tries it again.
     pub least_buffers: usize,
 }
 

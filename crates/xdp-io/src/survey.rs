@@ -57,6 +57,8 @@ pub struct Survey {
     pub doubtful_mtu: bool,
     /// The memory that such a device locks.
     pub umem_bytes: u64,
+    /// What it locks if it falls back on copy mode.
+    pub copy_mode_umem_bytes: u64,
     /// The limit on locked memory, unless none applies to this thread.
     pub locked_memory_limit: Option<u64>,
     /// The names of the capabilities that this thread lacks, if any.
@@ -75,17 +77,15 @@ impl Survey {
         let flags = read(Setting::Flags);
         let links = layout::buffers_per_packet(interface.mtu);
         let multi_buffer = links > 1 && version(&kernel) >= CHAINING_KERNEL;
-        let binding = Binding { zero_copy: xdp.declares(XdpState::ZERO_COPY), multi_buffer };
-        let layout = Layout::plan(
-            None,
-            interface.mtu,
-            interface.receive_queues,
-            binding,
-            Quirks::of(&interface.name),
-        )?;
+        let plan = |zero_copy| {
+            let (binding, quirks) =
+                (Binding { zero_copy, multi_buffer }, Quirks::of(&interface.name));
+            Layout::plan(None, interface.mtu, interface.receive_queues, binding, quirks)
+        };
+        let layout = plan(xdp.declares(XdpState::ZERO_COPY))?;
+        let driver = sys::driver(&interface.name);
         Ok(Self {
             has_af_xdp: has_af_xdp(),
-            driver: sys::driver(&interface.name),
             bus: sys::bus(&interface.name),
             speed_bps: read(Setting::Link).and_then(|words| speed_bps(&words)),
             native: declares(XdpState::REDIRECT),
@@ -99,13 +99,15 @@ impl Survey {
             multi_buffer,
             native_multi_buffer: xdp.declares(XdpState::RECEIVE_CHAINS),
             zero_copy_multi_buffer: xdp.zero_copy_chain as usize >= links.max(2),
-            doubtful_mtu: links == 1 && interface.mtu > layout::LARGEST_SURE_MTU,
+            doubtful_mtu: is_doubtful(interface.mtu, driver.as_deref()),
             umem_bytes: layout.umem_bytes() as u64,
+            copy_mode_umem_bytes: plan(false)?.umem_bytes() as u64,
             locked_memory_limit: locked_memory_limit(),
             missing_capabilities: match Error::missing_capability() {
                 Some(Error::MissingCapability { missing }) => Some(missing),
                 _ => None,
             },
+            driver,
             kernel,
         })
     }
@@ -114,6 +116,11 @@ impl Survey {
     pub fn kernel_version(&self) -> [u32; 2] {
         version(&self.kernel)
     }
+}
+
+fn is_doubtful(mtu: usize, driver: Option<&str>) -> bool {
+    let known = if driver == Some("igb") { layout::LARGEST_SURE_MTU } else { layout::STANDARD_MTU };
+    mtu > known && layout::buffers_per_packet(mtu) == 1
 }
 
 fn version(release: &str) -> [u32; 2] {
@@ -143,4 +150,15 @@ fn speed_bps(words: &[u32]) -> Option<u64> {
     };
     let megabits = half(words[7]) << 16 | half(words[3]);
     (megabits != 0 && megabits != u32::MAX).then(|| u64::from(megabits) * 1_000_000)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_mtu_is_doubtful_between_what_a_driver_is_known_to_take_and_chains() {
+        let doubts =
+            |driver| [1500, 1501, 3046, 3047, 3823].map(|mtu| super::is_doubtful(mtu, driver));
+        assert_eq!(doubts(Some("igb")), [false, false, false, true, false]);
+        assert_eq!(doubts(Some("igc")), [false, true, true, true, false]);
+    }
 }

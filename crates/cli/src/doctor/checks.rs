@@ -216,10 +216,16 @@ impl Facts {
         match self.survey.locked_memory_limit.map(|bytes| bytes / 1024) {
             None => ok("no limit applies"),
             Some(limit) if limit >= needed => ok(format!("{needed} KiB of {limit} KiB")),
-            Some(limit) => fail(
-                format!("the frames need {needed} KiB, and the limit is {limit} KiB"),
-                format!("sudo prlimit --pid $$ --memlock={}", needed * 1024),
-            ),
+            Some(limit) => {
+                let shortage =
+                    format!("the frames need {needed} KiB, and the limit is {limit} KiB");
+                let fix = format!("sudo prlimit --pid $$ --memlock={}", needed * 1024);
+                if limit * 1024 >= self.survey.copy_mode_umem_bytes {
+                    warn(format!("{shortage}, which is enough only for copy mode"), fix)
+                } else {
+                    fail(shortage, fix)
+                }
+            }
         }
     }
 
@@ -288,6 +294,12 @@ mod tests {
         assert!(fix("capabilities").ends_with("+ep '/my tools/longhaul'"));
         assert_eq!([check("kernel").status, check("zero-copy").status], [Status::Fail, Status::Ok]);
         assert!(check("mtu").finding.contains("3826 is used, because multi-buffer frames need"));
+
+        (facts.survey.umem_bytes, facts.survey.copy_mode_umem_bytes) = (64 << 20, 32 << 20);
+        for (mebibytes, status) in [(31, Status::Fail), (40, Status::Warn), (64, Status::Ok)] {
+            facts.survey.locked_memory_limit = Some(mebibytes << 20);
+            assert_eq!(facts.locked_memory().0, status);
+        }
 
         (facts.interface.mtu, facts.survey.doubtful_mtu) = (3100, true);
         assert!(facts.mtu().1.contains("some drivers have only generic XDP"));

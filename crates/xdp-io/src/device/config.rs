@@ -8,7 +8,8 @@ use std::fmt;
 pub struct DeviceConfig {
     /// The memory for frames, which is locked unless they are [multi-buffer](Mode::multi_buffer).
     /// The default is 32 MiB, or 4 MiB per queue if that is more, and twice that where a frame
-    /// takes 4 KiB: above MTU 1774, or above 998 in zero-copy mode.
+    /// takes 4 KiB: above MTU 1774, or above 998 in zero-copy mode. In that mode igb takes 16 MiB
+    /// more per queue.
     pub umem_bytes: Option<usize>,
     /// Fail rather than fall back on copy mode.
     pub require_zero_copy: bool,

@@ -87,7 +87,8 @@ impl Device {
         self.mtu
     }
 
-    /// One descriptor per queue, readable while that queue has packets.
+    /// One descriptor per queue, readable while that queue has packets. With no frame free they
+    /// may stay so until one is released.
     pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         (0..self.rings.queues()).filter_map(|queue| self.rings.socket(queue))
     }

@@ -3,13 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::{Device, DeviceConfig, Mode};
-use crate::layout::{self, Binding, Layout};
+use crate::layout::{self, Binding, Layout, STANDARD_MTU};
 use crate::quirks::Quirks;
 use crate::rings::{Rings, Sockets};
 use crate::sys::{self, XdpState};
 use crate::{Error, Program};
 
-const STANDARD_MTU: usize = 1500;
 /// The kernel frees a closed socket's queue, and its locked memory, a little later.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -18,6 +17,8 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 struct Offer {
     /// Whether the XDP program is native, and the driver does not say that it lacks zero-copy.
     zero_copy: bool,
+    /// Whether it says that it has it, and the MTU is no reason to refuse.
+    expected: bool,
     /// Whether the MTU needs chains, and the XDP program takes them.
     chains: bool,
     /// Whether the driver takes chains that long in zero-copy mode. It would bind anyway, and
@@ -51,14 +52,15 @@ impl Offer {
         let (last, better) = attempts.split_last().expect("copy mode is always tried");
         for attempt in better {
             match open(*attempt) {
-                Err(Error::System { .. }) => {}
+                Err(Error::System { .. }) if !(attempt.zero_copy && self.expected) => {}
                 // Copy mode may do with smaller buffers.
                 Err(
-                    shortage @ (Error::UmemTooSmall { .. }
+                    refusal @ (Error::System { .. }
+                    | Error::UmemTooSmall { .. }
                     | Error::LockedMemoryLimit { .. }
                     | Error::NoHugePages { .. }),
                 ) if attempt.zero_copy && !require_zero_copy => {
-                    tracing::warn!("doing without zero-copy, because {shortage}");
+                    tracing::warn!("doing without zero-copy: {refusal}");
                 }
                 outcome => return outcome,
             }
@@ -83,6 +85,7 @@ impl Device {
         let declared = driver.declares(XdpState::ZERO_COPY);
         let offer = Offer {
             zero_copy: program.is_native() && (declared || driver.features == 0),
+            expected: declared && interface.mtu <= layout::LARGEST_SURE_MTU,
             chains: program.takes_chains(),
             zero_copy_chains: driver.zero_copy_chain as usize >= links,
         };
@@ -147,7 +150,8 @@ fn patiently(open: impl Fn() -> Result<Device, Error>) -> Result<Device, Error> 
 mod tests {
     use super::*;
 
-    const JUMBO: Offer = Offer { zero_copy: true, chains: true, zero_copy_chains: true };
+    const JUMBO: Offer =
+        Offer { zero_copy: true, expected: false, chains: true, zero_copy_chains: true };
 
     /// Zero-copy and multi-buffer, as granted by a system that takes only what `takes` accepts.
     fn granted(offer: Offer, require_zero_copy: bool, takes: fn(Binding) -> bool) -> [bool; 2] {
@@ -175,6 +179,15 @@ mod tests {
         assert!(!offer.first_granted(false, open).unwrap().zero_copy);
         let error = offer.first_granted(true, open).unwrap_err();
         assert!(error.to_string().contains("at least 262144 bytes"), "{error}");
+    }
+
+    #[test]
+    fn a_refusal_of_the_zero_copy_that_is_required_and_declared_keeps_its_cause() {
+        let offer = Offer { expected: true, chains: false, ..JUMBO };
+        let refusal = || Error::during("bind")(rustix::io::Errno::NOMEM);
+        let open = |binding: Binding| if binding.zero_copy { Err(refusal()) } else { Ok(()) };
+        assert!(offer.first_granted(false, open).is_ok());
+        assert_eq!(offer.first_granted(true, open).unwrap_err().kind(), refusal().kind());
     }
 
     #[test]

@@ -107,9 +107,15 @@ fn a_nic_that_fills_only_whole_kibibytes_never_splits_a_packet() {
 #[test]
 #[cfg_attr(miri, ignore = "it takes thousands of buffers")]
 fn igb_is_never_short_of_buffers_however_late_we_are_and_whatever_we_hold() {
-    let igb = Driver { zero_copy: true, name: "igb", nic_ring: 4096, ..Driver::with_mtu(1500) };
+    let igb = Driver {
+        zero_copy: true,
+        name: "igb",
+        nic_ring: 4096,
+        queues: 2,
+        ..Driver::with_mtu(1500)
+    };
     let (incoming, outgoing) = Default::default();
-    let mut device = igb.open(17 * MEMORY, &incoming, &outgoing).unwrap();
+    let mut device = igb.open(34 * MEMORY, &incoming, &outgoing).unwrap();
     let mut held = Vec::new();
     for limit in [1, 7, 256, 10_000].repeat(5) {
         incoming.packets().extend((0..5000).map(|number| packet(number, 60)));

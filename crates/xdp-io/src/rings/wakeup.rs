@@ -54,7 +54,11 @@ impl Sender {
         while (unsent > 0 || blind_calls > 0) && ring.needs_wakeup() {
             statistics.kicks += 1;
             blind_calls = blind_calls.saturating_sub(1);
-            match ring.send() {
+            let outcome = ring.send();
+            if self.may_be_resetting(outcome) {
+                break;
+            }
+            match outcome {
                 // Either the call's budget is spent, or the driver is busy.
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 Ok(()) | Err(Errno::NETDOWN | Errno::NOBUFS | Errno::NOMEM) => break,
@@ -63,7 +67,6 @@ impl Sender {
                     statistics.transmit_drops += 1;
                     break;
                 }
-                Err(Errno::NXIO | Errno::INVAL) if self.may_be_resetting() => break,
                 Err(cause) => return Err(cause),
             }
             if mem::replace(&mut unsent, ring.unsent()) == unsent && blind_calls == 0 {
@@ -73,8 +76,12 @@ impl Sender {
         Ok(())
     }
 
-    fn may_be_resetting(&mut self) -> bool {
+    fn may_be_resetting(&mut self, outcome: Result<(), Errno>) -> bool {
         let Self::ZeroCopy { refused_since, .. } = self else { return false };
+        if !matches!(outcome, Err(Errno::NXIO | Errno::INVAL)) {
+            *refused_since = None;
+            return false;
+        }
         refused_since.get_or_insert_with(Instant::now).elapsed() < RESET_PATIENCE
     }
 
@@ -198,6 +205,10 @@ mod tests {
             assert_eq!(kick(&mut sender), Err(errno));
             sender.note_completions(1);
             assert_eq!(kick(&mut sender), Ok(()));
+
+            let mut sender = Sender::ZeroCopy { empty_looks: 0, refused_since };
+            sender.kick(&mut Refusing(Errno::NETDOWN), &mut Statistics::default()).unwrap();
+            assert_eq!(kick(&mut sender), Ok(()), "this is another reset");
         }
     }
 
