@@ -36,7 +36,8 @@ pub struct Driver {
     /// How many RX queues it has. They take packets in turn.
     pub queues: u32,
     /// Whether it is a NIC that writes the buffers itself, as igb does: it fills only their whole
-    /// KiB, and without chains it passes off the rest of a packet as another.
+    /// KiB, and without chains it passes off the rest of a packet as another. It receives
+    /// nothing until it has once been run with buffers in its fill rings.
     pub zero_copy: bool,
     /// Its name, by which a device knows its faults.
     pub name: &'static str,
@@ -103,6 +104,7 @@ impl Driver {
             completions: Vec::new(),
             arrived: 0,
             delivered: 0,
+            has_buffers: !zero_copy,
             submits: 0,
             sent: 0,
             drops: 0,
@@ -139,6 +141,7 @@ pub(crate) struct Rings {
     completions: Vec<usize>,
     arrived: usize,
     delivered: usize,
+    has_buffers: bool,
     submits: u64,
     sent: u64,
     drops: u64,
@@ -186,7 +189,11 @@ impl Rings {
         let Queue { fill, receive } = &self.queues[queue];
         assert!(fill.len() >= self.driver.nic_ring, "the NIC is short of buffers");
         let overflows = receive.len() + count > self.layout.receive_ring;
-        if overflows || count > fill.len() || (count > 1 && !chained && !zero_copy) {
+        if !self.has_buffers
+            || overflows
+            || count > fill.len()
+            || (count > 1 && !chained && !zero_copy)
+        {
             self.drops += 1;
             return;
         }
@@ -217,6 +224,10 @@ impl Rings {
             "the fill ring is full"
         );
         most
+    }
+
+    pub(crate) fn run_driver(&mut self) {
+        self.has_buffers |= self.queues.iter().all(|queue| !queue.fill.is_empty());
     }
 
     pub(crate) unsafe fn stage(&mut self, buffer: &mut Frame, length: usize, continues: bool) {

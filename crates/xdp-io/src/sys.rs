@@ -44,6 +44,11 @@ pub(crate) fn force_send_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Resul
     set_option(socket, libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, bytes)
 }
 
+/// Above zero, each `recv` runs the queue's driver.
+pub(crate) fn set_busy_poll(socket: BorrowedFd<'_>, microseconds: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_BUSY_POLL, microseconds)
+}
+
 pub(crate) fn is_zero_copy(socket: BorrowedFd<'_>) -> io::Result<bool> {
     let (mut flags, mut length) = (0_u32, 4);
     let (socket, value) = (socket.as_raw_fd(), (&raw mut flags).cast());

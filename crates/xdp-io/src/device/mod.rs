@@ -68,6 +68,11 @@ impl Device {
             statistics: Statistics::default(),
         };
         device.refill();
+        if mode.zero_copy {
+            // The driver found the fill rings empty when they were bound. In Linux 6.16 no wake-up
+            // makes igb look again, and with no buffers it gets no interrupt either.
+            device.rings.run_driver();
+        }
         device
     }
 

@@ -96,6 +96,14 @@ fn packets_of_every_length_arrive_whole_and_in_order_and_every_frame_returns() {
 }
 
 #[test]
+fn a_nic_that_hears_no_wake_up_gets_its_first_buffers_on_every_queue() {
+    let driver = Driver { zero_copy: true, queues: 3, ..Driver::with_mtu(1500) };
+    let (mut device, incoming, _) = open(driver);
+    incoming.packets().extend((0..3).map(|number| packet(number, 60)));
+    assert_eq!(receive(&mut device, 64).len(), 3);
+}
+
+#[test]
 fn a_nic_that_fills_only_whole_kibibytes_never_splits_a_packet() {
     for mtu in [576, 998, 1007, 1280, 1500, 1774, 3046] {
         let (mut device, incoming, _) = open(Driver { zero_copy: true, ..Driver::with_mtu(mtu) });

@@ -80,6 +80,11 @@ impl Rings {
         unsafe { either!(self, rings => rings.fill(queue, most, next)) }
     }
 
+    /// Has the driver look at every fill ring now, without relying on a wake-up.
+    pub(crate) fn run_driver(&mut self) {
+        either!(self, rings => rings.run_driver())
+    }
+
     /// Queues a buffer for the next [`submit`](Self::submit). The TX ring must have room for it.
     ///
     /// # Safety

@@ -13,6 +13,7 @@ use xsk_rs::{CompQueue, FillQueue, RxQueue, Socket, TxQueue};
 use super::umem::{Umem, queue_size};
 use super::wakeup::{TransmitRing, Untold};
 use crate::error::os_error;
+use crate::sys;
 
 pub(super) struct Queue {
     pub transmit: TxQueue,
@@ -51,6 +52,14 @@ impl Queue {
         let mut untold = mem::take(&mut self.untold);
         untold.tell(added, self.fill.needs_wakeup(), || self.wake_receiver());
         self.untold = untold;
+    }
+
+    /// Runs the driver inside a system call, where the kernel can.
+    pub(super) fn run_driver(&self) {
+        if sys::set_busy_poll(self.as_fd(), 1).is_ok() {
+            self.wake_receiver();
+            let _ = sys::set_busy_poll(self.as_fd(), 0);
+        }
     }
 
     /// Says whether the driver heard. Whatever is wrong with the device shows when sending.

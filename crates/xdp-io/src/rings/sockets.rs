@@ -111,6 +111,10 @@ impl Sockets {
         filled
     }
 
+    pub(super) fn run_driver(&mut self) {
+        self.queues.iter().for_each(Queue::run_driver);
+    }
+
     #[inline]
     pub(super) unsafe fn stage(&mut self, buffer: &mut Frame, length: usize, continues: bool) {
         // SAFETY: the caller vouches for the buffer.
