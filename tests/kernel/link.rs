@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use longhaul::{Cidr, Config, Engine};
-use longhaul_testbed::{INTERFACE, Namespace, Network, require_root};
+use longhaul_testbed::{INTERFACE, Namespace, Network, on_nics, require_root};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -138,7 +138,8 @@ fn soak(duration: Duration, period: Duration) {
 
 #[test]
 fn a_short_soak_with_loss_and_flaps_loses_nothing() {
-    soak(Duration::from_secs(5), Duration::from_secs(1));
+    // In a guest the commands take long, and three outages must still fit.
+    soak(Duration::from_secs(if on_nics() { 15 } else { 5 }), Duration::from_secs(1));
 }
 
 #[test]

@@ -104,6 +104,10 @@ fn the_nics_hash_brings_each_answer_to_the_engine_that_connected() {
     in_guest(
         || Network::pair_with_queues(4),
         async |network| {
+            // An older igb does not, and then frames must be forwarded.
+            let hash = network.left.shell(&format!("ethtool -x {INTERFACE}"));
+            let shows_key = !hash.contains("hash key:\nOperation not supported");
+            println!("the driver shows its key: {shows_key}");
             let engines = shared_address().spawn_threads(&[0, 1]).unwrap();
             for engine in &engines {
                 let pool = Census::of(engine).await;
@@ -112,7 +116,7 @@ fn the_nics_hash_brings_each_answer_to_the_engine_that_connected() {
                     both_ways(connection, Calls::Lending, 100_000).await;
                 }
                 pool.await_every_frame().await;
-                assert_eq!(engine.statistics().await.unwrap().frames_forwarded, 0);
+                assert_eq!(engine.statistics().await.unwrap().frames_forwarded == 0, shows_key);
             }
         },
     );
