@@ -5,7 +5,7 @@
 # What the tests and scripts/guest-init call.
 GUEST_PROGRAMS=(sh awk cat dmesg ethtool grep ip kmod mount nft nstat ping sed seq sleep ss tc tee
     timeout uname unshare)
-GUEST_MODULES=(igb veth 8021q nf_tables nft_numgen nft_reject_inet sch_codel sch_fq sch_netem sch_tbf
+GUEST_MODULES=(igb veth nf_tables nft_numgen nft_reject_inet sch_codel sch_fq sch_netem sch_tbf
     tcp_dctcp tcp_diag mptcp_diag)
 
 # Makes `private_apt` see these suites, on the mirror that this machine takes Debian from.

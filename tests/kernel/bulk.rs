@@ -7,6 +7,7 @@ use longhaul_testbed::{INTERFACE, Network, require_root};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
 
+use crate::frames::{Calls, both_ways};
 use crate::pattern::{self, transfer};
 use crate::{
     MIB, PATIENCE, answer, connected, dial, kernel_connect, kernel_listener, own_address, scenario,
@@ -25,17 +26,8 @@ async fn exchange(
     let dialled = dial(&engine, network, them, Config::default()).await;
     let answered = answer(&engine, network, us).await;
     let mut retransmits = 0;
-    for (mut ours, mut theirs) in [dialled, answered] {
-        let ((our_read, our_write), (mut their_read, mut their_write)) =
-            (ours.split(), theirs.split());
-        tokio::join!(
-            transfer(our_write, &mut their_read, length),
-            transfer(&mut their_write, our_read, length)
-        );
-        ours.finish().await.unwrap();
-        let info = ours.info().await.unwrap();
-        assert_eq!((info.bytes_acknowledged, info.bytes_received), (length, length));
-        retransmits += info.counters.retransmits;
+    for connection in [dialled, answered] {
+        retransmits += both_ways(connection, Calls::Copying, length).await.counters.retransmits;
     }
     engine.shutdown().await.unwrap();
     retransmits

@@ -73,17 +73,17 @@ fn longest_frame(mtu: usize) -> usize {
     ETHERNET_HEADER + VLAN_TAG + mtu.min(LARGEST_MTU)
 }
 
-/// The longest IP packet that any NIC puts whole into one buffer.
-pub(crate) const LARGEST_SURE_MTU: usize =
-    filled_by_any_nic(LARGE_CHUNK) - ETHERNET_HEADER - 2 * VLAN_TAG - CHECK_SEQUENCE;
+pub(crate) const LARGEST_SURE_MTU: usize = sure_mtu(LARGE_CHUNK);
 
-const fn filled_by_any_nic(chunk: usize) -> usize {
-    (chunk - HEADROOM) / NIC_BUFFER_UNIT * NIC_BUFFER_UNIT
+/// The longest IP packet that any NIC puts whole into one such chunk.
+const fn sure_mtu(chunk: usize) -> usize {
+    let filled = (chunk - HEADROOM) / NIC_BUFFER_UNIT * NIC_BUFFER_UNIT;
+    filled - ETHERNET_HEADER - 2 * VLAN_TAG - CHECK_SEQUENCE
 }
 
 fn chunk_for(mtu: usize, zero_copy: bool) -> usize {
     let fits = if zero_copy {
-        longest_frame(mtu) + VLAN_TAG + CHECK_SEQUENCE <= filled_by_any_nic(SMALL_CHUNK)
+        mtu <= sure_mtu(SMALL_CHUNK)
     } else {
         longest_frame(mtu) <= SMALL_CHUNK - HEADROOM
     };
@@ -217,7 +217,8 @@ mod tests {
     fn an_ordinary_driver_cannot_overflow_the_rx_ring() {
         for (mtu, multi_buffer) in [(1500, false), (9000, true)] {
             let binding = Binding { zero_copy: true, multi_buffer };
-            let layout = Layout::plan(None, mtu, 4, binding, Quirks::of_driver("ixgbe")).unwrap();
+            let layout =
+                Layout::plan(None, mtu, 4, binding, Quirks::of_driver(Some("ixgbe"))).unwrap();
             assert_eq!(layout.receive_buffers, layout.receive_ring);
         }
     }

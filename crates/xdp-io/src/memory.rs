@@ -87,7 +87,7 @@ impl Driver {
             self.mtu,
             self.queues,
             Binding { zero_copy, multi_buffer },
-            Quirks::of_driver(self.name),
+            Quirks::of_driver(Some(self.name)),
         )?;
         let capacity = layout.buffer_capacity() as u16;
         let umem = Region::on_heap(layout.chunk, capacity, layout.buffers as u32);

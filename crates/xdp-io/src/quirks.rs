@@ -1,7 +1,5 @@
 //! Faults of particular drivers that must be worked around.
 
-use crate::sys;
-
 /// What a driver needs in zero-copy mode, beyond what AF_XDP's rules ask.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Quirks {
@@ -13,16 +11,12 @@ pub(crate) struct Quirks {
 }
 
 impl Quirks {
-    pub(crate) fn of(interface: &str) -> Self {
-        Self::of_driver(sys::driver(interface).as_deref().unwrap_or(""))
-    }
-
-    pub(crate) fn of_driver(name: &str) -> Self {
+    pub(crate) fn of_driver(name: Option<&str>) -> Self {
         match name {
             // Once it has run out of buffers, it can take old descriptors for new packets, and
             // so receive into frames that are ours again (seen in Linux 7.3). This is its longest
             // ring, which `ethtool -G` may choose at any time.
-            "igb" => Self { least_buffers: 4096 },
+            Some("igb") => Self { least_buffers: 4096 },
             _ => Self::default(),
         }
     }

@@ -77,16 +77,16 @@ impl Survey {
         let flags = read(Setting::Flags);
         let links = layout::buffers_per_packet(interface.mtu);
         let multi_buffer = links > 1 && version(&kernel) >= CHAINING_KERNEL;
+        let (driver, bus) = sys::driver_and_bus(&interface.name);
+        let quirks = Quirks::of_driver(driver.as_deref());
         let plan = |zero_copy| {
-            let (binding, quirks) =
-                (Binding { zero_copy, multi_buffer }, Quirks::of(&interface.name));
+            let binding = Binding { zero_copy, multi_buffer };
             Layout::plan(None, interface.mtu, interface.receive_queues, binding, quirks)
         };
         let layout = plan(xdp.declares(XdpState::ZERO_COPY))?;
-        let driver = sys::driver(&interface.name);
         Ok(Self {
             has_af_xdp: has_af_xdp(),
-            bus: sys::bus(&interface.name),
+            bus,
             speed_bps: read(Setting::Link).and_then(|words| speed_bps(&words)),
             native: declares(XdpState::REDIRECT),
             zero_copy: declares(XdpState::ZERO_COPY),

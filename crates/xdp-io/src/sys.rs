@@ -125,13 +125,11 @@ pub(crate) fn ethtool(interface: &str, setting: Setting) -> io::Result<[u32; 49]
     Ok(words)
 }
 
-pub(crate) fn driver(interface: &str) -> Option<String> {
+/// The driver's name, and the NIC's address on its bus.
+pub(crate) fn driver_and_bus(interface: &str) -> (Option<String>, Option<String>) {
+    let Ok(words) = ethtool(interface, Setting::Driver) else { return (None, None) };
     // `struct ethtool_drvinfo`: the command, then texts of 32 bytes each.
-    text(&ethtool(interface, Setting::Driver).ok()?[1..9])
-}
-
-pub(crate) fn bus(interface: &str) -> Option<String> {
-    text(&ethtool(interface, Setting::Driver).ok()?[25..33])
+    (text(&words[1..9]), text(&words[25..33]))
 }
 
 fn text(words: &[u32]) -> Option<String> {

@@ -62,7 +62,8 @@ impl Chains {
     pub(super) fn gather(
         &mut self,
         queue: usize,
-        (buffer, received): (Frame, Received),
+        buffer: Frame,
+        received: Received,
         frames: &mut Pool,
         deliver: &mut impl FnMut(Frame, usize),
     ) {

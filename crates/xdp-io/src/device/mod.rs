@@ -144,10 +144,10 @@ impl Device {
                     match (buffer, &mut *chains) {
                         (None, _) => self.broken = true,
                         (Some(frame), None) => {
-                            take_whole((frame, received), layout, pool, &mut count)
+                            take_whole(frame, received, layout, pool, &mut count)
                         }
                         (Some(buffer), Some(chains)) => {
-                            chains.gather(queue, (buffer, received), pool, &mut count);
+                            chains.gather(queue, buffer, received, pool, &mut count);
                         }
                     }
                 });
@@ -298,7 +298,8 @@ fn buffers<'a>(frames: &'a mut Pool, chains: &'a mut Option<Box<Chains>>) -> &'a
 /// Delivers a packet in the buffer that it came in.
 #[inline]
 fn take_whole(
-    (mut frame, Received { address, length, .. }): (Frame, Received),
+    mut frame: Frame,
+    Received { address, length, .. }: Received,
     layout: &Layout,
     pool: &mut Pool,
     deliver: &mut impl FnMut(Frame, usize),

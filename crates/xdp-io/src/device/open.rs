@@ -89,7 +89,8 @@ impl Device {
             chains: program.takes_chains(),
             zero_copy_chains: driver.zero_copy_chain as usize >= links,
         };
-        let quirks = Quirks::of(&interface.name);
+        let (name, _) = sys::driver_and_bus(&interface.name);
+        let quirks = Quirks::of_driver(name.as_deref());
         let device = offer.first_granted(config.require_zero_copy, |attempt| {
             let mut layout =
                 Layout::plan(config.umem_bytes, interface.mtu, ids.len() as u32, attempt, quirks)?;
