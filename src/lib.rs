@@ -31,8 +31,8 @@ pub use listener::TcpListener;
 pub use longhaul_cc as cc;
 pub use longhaul_stack::{
     Cidr, CidrError, Config, Counters, Direction, Failure, Fallback, HostStats, Info, Instant,
-    Keepalive, LossDetection, MptcpStatus, Observer, PathError, SocketError, Span, State,
-    TraceSample,
+    Keepalive, LossDetection, MptcpStatus, Observer, PathError, Shortfall, SocketError, Span,
+    State, TraceSample,
 };
 pub use longhaul_xdp_io::{Error as DeviceError, Mode, Statistics as DeviceStatistics};
 pub use stream::{ReadHalf, ReuniteError, TcpStream, WriteHalf};

@@ -1,6 +1,6 @@
 //! A connection's controllers, and the flows that they steer.
 
-use longhaul_cc::{Context, Controller, Deadline, EcnPolicy, Flow, Instant, Random};
+use longhaul_cc::{Context, Controller, Deadline, EcnPolicy, Flow, Instant, MAX_SUBFLOWS, Random};
 
 use crate::Config;
 use crate::subflow::Control;
@@ -39,7 +39,7 @@ impl Congestion {
 
     #[inline]
     pub(crate) fn wanted_subflows(&self) -> usize {
-        self.controllers[0].subflows().unwrap_or(1)
+        self.controllers[0].subflows().unwrap_or(1).min(MAX_SUBFLOWS)
     }
 
     /// Makes ready for a subflow at `index`: the next place, or that of one which has closed.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use longhaul_cc::Phase;
 
+use crate::Shortfall;
+
 /// The states of RFC 9293, 3.3.2. Listening is the host's business.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the RFC's own names")]
@@ -178,6 +180,12 @@ impl std::ops::AddAssign for Counters {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Info {
+    /// What really runs: the configured algorithm's name, qualified if it has
+    /// [`shortfalls`](Self::shortfalls), as in `dctcp without ECN`, `dmctcp on plain TCP` or
+    /// `lia(subflows=5) on 3 of 5 subflows`. Empty for a subflow.
+    pub algorithm: String,
+    /// What the algorithm needs and did not get. Empty if it runs as configured.
+    pub shortfalls: Vec<Shortfall>,
     /// The TCP state.
     pub state: State,
     /// The congestion phase.
@@ -188,9 +196,9 @@ pub struct Info {
     pub path_mtu: u16,
     /// Why packets do not arrive, if that is known and the peer has not answered since.
     pub path_error: Option<PathError>,
-    /// The congestion window.
+    /// The congestion window (cwnd).
     pub window: u64,
-    /// The slow-start threshold, once there is one.
+    /// The slow-start threshold (ssthresh), once there is one.
     pub threshold: Option<u64>,
     /// Bytes taken to be in the network.
     pub in_flight: u64,

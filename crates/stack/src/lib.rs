@@ -14,6 +14,7 @@ mod host;
 mod info;
 mod mptcp;
 mod segment;
+mod shortfall;
 mod subflow;
 mod trace;
 #[doc(hidden)]
@@ -23,6 +24,7 @@ pub use config::{Config, Keepalive, LossDetection};
 pub use host::{Cidr, CidrError, Direction, HostStats, Observer, SocketError};
 pub use info::{Counters, Failure, Fallback, Info, MptcpStatus, PathError, State};
 pub use longhaul_cc::{Instant, Span};
+pub use shortfall::Shortfall;
 pub use trace::TraceSample;
 
 #[doc(hidden)]

@@ -6,18 +6,54 @@ use std::ops::Add;
 use longhaul_cc::{Instant, Span};
 
 use super::{Connection, Mode};
-use crate::{Counters, Info, MptcpStatus, State, TraceSample};
+use crate::{Counters, Info, MptcpStatus, Shortfall, State, TraceSample};
 
 impl Connection {
     /// A snapshot of window, RTT, rates and counters.
     pub fn info(&self) -> Info {
         let mut info = self.summary();
+        info.algorithm = self.running_algorithm();
+        info.shortfalls = self.shortfalls().collect();
         if let Some(multipath) = self.multipath() {
             info.subflows =
                 (0..self.subflows.len()).map(|index| self.subflow_info(index)).collect();
             info.joins_failed = multipath.joins_failed();
         }
         info
+    }
+
+    /// As [`Info::shortfalls`], without allocating.
+    pub fn shortfalls(&self) -> impl Iterator<Item = Shortfall> + use<> {
+        self.ecn_shortfall().into_iter().chain(self.subflow_shortfall())
+    }
+
+    fn ecn_shortfall(&self) -> Option<Shortfall> {
+        let subflows = self.congestion.policy.required.then_some(&self.subflows)?;
+        subflows.iter().find_map(|subflow| subflow.ecn_shortfall())
+    }
+
+    fn subflow_shortfall(&self) -> Option<Shortfall> {
+        match &self.mode {
+            _ if !self.congestion.is_multipath() => None,
+            Mode::Multipath(multipath) => multipath.shortfall(self),
+            Mode::FellBack(reason, _) if self.subflows[0].has_run() => {
+                Some(Shortfall::PlainTcp(*reason))
+            }
+            Mode::FellBack(..) | Mode::Plain => None,
+        }
+    }
+
+    fn running_algorithm(&self) -> String {
+        let ecn = if self.ecn_shortfall().is_some() { " without ECN" } else { "" };
+        let subflows = match (self.subflow_shortfall(), self.multipath()) {
+            (None, _) => String::new(),
+            (Some(_), None) => " on plain TCP".into(),
+            (Some(_), Some(multipath)) => {
+                let wanted = self.congestion.wanted_subflows();
+                format!(" on {} of {wanted} subflows", multipath.working_subflows(self))
+            }
+        };
+        format!("{}{ecn}{subflows}", self.config.algorithm)
     }
 
     fn subflow_info(&self, index: usize) -> Info {

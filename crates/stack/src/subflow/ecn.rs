@@ -13,13 +13,21 @@ pub(super) struct Ecn {
     pub(super) sends: bool,
     /// The peer's may be. The two differ after a fallback that the peer may not have noticed.
     pub(super) receives: bool,
+    /// We stopped asking because a SYN was repeated.
+    pub(super) fell_back: bool,
     echoing: bool,
     pub(super) cwr_pending: bool,
 }
 
 impl Ecn {
     pub(super) fn new(wanted: bool) -> Self {
-        Self { sends: wanted, receives: wanted, echoing: false, cwr_pending: false }
+        Self {
+            sends: wanted,
+            receives: wanted,
+            fell_back: false,
+            echoing: false,
+            cwr_pending: false,
+        }
     }
 
     /// The flags for our SYN or SYN-ACK (RFC 3168, 6.1.1).
@@ -44,7 +52,7 @@ impl Ecn {
 
     /// Something on the path may drop ECN-setup SYNs (RFC 3168, 6.1.1.1).
     pub(super) fn fall_back(&mut self) {
-        self.sends = false;
+        self.fell_back |= std::mem::take(&mut self.sends);
     }
 
     /// Asks the controller what to echo for this data; returns that and the echo until now.

@@ -3,12 +3,12 @@
 use longhaul_cc::{Flow, Span};
 
 use super::{Subflow, pacer};
-use crate::{Config, Counters, Info};
+use crate::{Config, Counters, Info, Shortfall, State};
 
 impl Subflow {
     pub(crate) fn info(&self, config: &Config, flow: &Flow) -> Info {
         let rtt = &self.recovery.rtt;
-        let negotiated = self.state != crate::State::SynSent;
+        let negotiated = self.state != State::SynSent;
         Info {
             state: self.state,
             phase: flow.phase,
@@ -38,6 +38,21 @@ impl Subflow {
             counters: self.counters,
             ..Info::default()
         }
+    }
+
+    /// Whether it is open, or carried data before it closed.
+    pub(crate) fn has_run(&self) -> bool {
+        match self.state {
+            State::Closed => self.acknowledged() > 0 || self.received() > 0,
+            state => !state.is_opening(),
+        }
+    }
+
+    /// Why it runs without ECN, if it does.
+    pub(crate) fn ecn_shortfall(&self) -> Option<Shortfall> {
+        let reason =
+            if self.ecn.fell_back { Shortfall::EcnUnanswered } else { Shortfall::EcnDeclined };
+        (self.has_run() && !self.ecn.sends).then_some(reason)
     }
 
     #[inline]

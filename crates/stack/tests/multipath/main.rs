@@ -7,3 +7,4 @@ mod mappings;
 mod network;
 mod random;
 mod repair;
+mod shortfalls;

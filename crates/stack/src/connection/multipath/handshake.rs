@@ -76,7 +76,7 @@ impl Multipath {
     pub(in crate::connection) fn wants_subflow(&self, connection: &Connection) -> bool {
         self.joins_allowed
             && self.confirmed
-            && self.joins_opened + 1 < connection.congestion.wanted_subflows().min(MAX_SUBFLOWS)
+            && self.joins_opened + 1 < connection.congestion.wanted_subflows()
             && !self.is_finished(connection)
             && self.failure.is_none()
     }

@@ -11,6 +11,7 @@ mod output;
 mod receive;
 mod received_mappings;
 mod repair;
+mod report;
 mod rest;
 mod sent_mappings;
 #[cfg(test)]
@@ -207,10 +208,5 @@ impl Multipath {
 
     pub(super) fn peer_window(&self) -> u64 {
         self.peer_edge.saturating_sub(self.acknowledged)
-    }
-
-    /// How many joins ended before they could carry data.
-    pub(super) fn joins_failed(&self) -> usize {
-        self.lanes.iter().filter(|lane| lane.stage == lane::Stage::Refused).count()
     }
 }

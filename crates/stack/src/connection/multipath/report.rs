@@ -1,0 +1,44 @@
+//! How a multipath connection's subflows compare with those that its controller wants.
+
+use super::Multipath;
+use super::lane::Stage;
+use crate::Shortfall;
+use crate::connection::Connection;
+
+/// One lost SYN is ordinary on a congested path.
+const JOIN_TIMEOUTS_BEFORE_REPORT: u32 = 2;
+/// A client joins within a round trip or two of the handshake. Delivering this much takes longer.
+const BYTES_BEFORE_JOINS_ARE_DUE: u64 = 128 << 10;
+
+impl Multipath {
+    /// How many joins ended before they could carry data.
+    pub(in crate::connection) fn joins_failed(&self) -> usize {
+        self.lanes.iter().filter(|lane| lane.stage == Stage::Refused).count()
+    }
+
+    /// The subflows that have carried data, or can be expected to.
+    pub(in crate::connection) fn working_subflows(&self, connection: &Connection) -> usize {
+        let joins = self.lanes.iter().zip(&connection.subflows).skip(1);
+        let working = joins.filter(|(lane, subflow)| {
+            let is_stuck = subflow.handshake_timeouts() >= JOIN_TIMEOUTS_BEFORE_REPORT
+                && lane.stage != Stage::Ready
+                && !subflow.has_run();
+            lane.stage != Stage::Refused && !is_stuck
+        });
+        1 + working.count()
+    }
+
+    pub(in crate::connection) fn shortfall(&self, connection: &Connection) -> Option<Shortfall> {
+        let working = self.working_subflows(connection);
+        if !self.confirmed || working >= connection.congestion.wanted_subflows() {
+            None
+        } else if !self.client {
+            (self.acknowledged >= BYTES_BEFORE_JOINS_ARE_DUE).then_some(Shortfall::JoinsNotOpened)
+        } else if !self.joins_allowed {
+            Some(Shortfall::JoinsForbidden)
+        } else {
+            let failed = self.lanes.len() - working;
+            (failed > 0).then_some(Shortfall::JoinsFailed(failed))
+        }
+    }
+}
