@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use longhaul_lab::report::trace_page;
+use longhaul_lab::report::{Author, Directory, trace_page};
 
 #[derive(clap::Args)]
 pub(crate) struct Plot {
@@ -27,7 +27,7 @@ impl Plot {
         let mut name = self.trace.file_stem().unwrap_or_default().to_owned();
         name.push("-report");
         let out = self.out.unwrap_or_else(|| self.trace.with_file_name(name));
-        page.save(&out).with_context(|| format!("cannot write {}", out.display()))?;
+        page.save(&Directory::new(&out, Author::Plot), Vec::new())?;
         crate::print(&format!("{}\n", out.join("report.html").display()))
     }
 }

@@ -25,7 +25,7 @@ pub struct Plan {
     pub(crate) paper: &'static Paper,
     pub(crate) scale: Scale,
     pub(crate) studies: Vec<&'static Study>,
-    experiments: Vec<(&'static ScenarioFile, Experiment)>,
+    pub(crate) experiments: Vec<(&'static ScenarioFile, Experiment)>,
 }
 
 impl Plan {

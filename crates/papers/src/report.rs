@@ -1,15 +1,35 @@
 //! The verdicts on a paper: for a terminal, as JSON, as Markdown and as a page with figures.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use longhaul_lab::Experiment;
-use longhaul_lab::report::Page;
+use longhaul_lab::report::{Author, Directory, Output, Page};
 use longhaul_lab::sweep::{self, Results};
 use serde_json::json;
 
 use crate::study::{Findings, Study, Table};
 use crate::{Claim, Error, Plan, Scale};
+
+const CLAIMS: [&str; 2] = ["claims.json", "claims.md"];
+
+impl Plan {
+    /// Fails if [`Report::save`] would find a file in its way, so that no run is done in vain.
+    pub fn check_directory(&self, directory: &Path) -> Result<(), Error> {
+        self.directory(directory).check(CLAIMS)?;
+        for (file, experiment) in &self.experiments {
+            Results::check_directory(experiment, &scenario_directory(directory, file.name))?;
+        }
+        Ok(())
+    }
+
+    fn directory(&self, path: &Path) -> Directory {
+        Directory::new(path, Author::Paper).quick(self.scale == Scale::Quick)
+    }
+}
+
+fn scenario_directory(directory: &Path, scenario: &str) -> PathBuf {
+    directory.join("results").join(scenario)
+}
 
 /// What a [`Plan`] gave.
 #[derive(Debug)]
@@ -85,15 +105,14 @@ impl Report<'_> {
     /// Writes `report.html`, its figures, `claims.json` and `claims.md` into `directory`, and the
     /// results of each scenario under `results/`.
     pub fn save(&self, directory: &Path) -> Result<(), Error> {
-        let write = || {
-            self.page().save(directory)?;
-            fs::write(directory.join("claims.json"), self.to_json())?;
-            fs::write(directory.join("claims.md"), self.to_markdown())
-        };
-        let path = directory.to_owned();
-        write().map_err(|cause| sweep::Error::File { action: "write", path, cause })?;
+        self.plan.check_directory(directory)?;
+        let claims = CLAIMS.into_iter().zip([self.to_json(), self.to_markdown()]);
+        let claims = claims.map(|(name, text)| -> Output<'_> {
+            (name, Box::new(move |file| file.write_all(text.as_bytes())))
+        });
+        self.page().save(&self.plan.directory(directory), claims.collect())?;
         for (name, results) in &self.results {
-            results.save(&directory.join("results").join(name))?;
+            results.save(&scenario_directory(directory, name))?;
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, ensure};
 use longhaul_bench::bulk::Transfer;
 use longhaul_bench::round_trip::Percentiles;
+use longhaul_lab::report::{Author, Directory};
 use longhaul_xdp_io::{Interface, Survey};
 use serde::Serialize;
 
@@ -84,14 +85,15 @@ impl Bench {
         let text =
             if self.json { format!("{:#}\n", findings.to_json()) } else { findings.to_text() };
         crate::print(&text)?;
-        findings.to_page().save(&self.out).with_context(|| self.cannot_write())?;
+        findings.to_page().save(&Directory::new(&self.out, Author::Bench), Vec::new())?;
         crate::note(&format!("Plots: {}", self.out.join("report.html").display()));
         Ok(())
     }
 
     /// Finds a bad `--out` before the measurements, rather than after them.
     fn prepare_output(&self) -> Result<()> {
-        fs::create_dir_all(&self.out).with_context(|| self.cannot_write())
+        fs::create_dir_all(&self.out).with_context(|| self.cannot_write())?;
+        Ok(Directory::new(&self.out, Author::Bench).check([])?)
     }
 
     fn cannot_write(&self) -> String {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use longhaul_lab::sweep::{self, Options};
+use longhaul_lab::sweep::{self, Options, Results};
 use longhaul_lab::{Experiment, units};
 
 use super::progress::Meter;
@@ -36,8 +36,9 @@ pub(super) struct Execution {
 
 impl Execution {
     pub(super) fn run(&self, experiment: &Experiment) -> Result<()> {
+        self.options().recording.check()?;
         ensure!(
-            experiment.points.len() == 1 || self.recordings().next().is_none(),
+            experiment.points.len() == 1 || (self.trace.is_none() && self.pcap.is_none()),
             "--trace and --pcap record one run, and this sweep has {} points: pick one with --set \
              KEY=VALUE for each of {}",
             experiment.points.len(),
@@ -47,6 +48,9 @@ impl Execution {
             self.trace.is_none() || self.trace != self.pcap,
             "--trace and --pcap need different files"
         );
+        if let Some(out) = &self.out {
+            Results::check_directory(experiment, out)?;
+        }
         let meter = Meter::new();
         let report = |progress| meter.show(progress);
         let mut options = self.options();
@@ -66,10 +70,6 @@ impl Execution {
             crate::note(&format!("Report: {}", out.join("report.html").display()));
         }
         Ok(())
-    }
-
-    pub(super) fn recordings(&self) -> impl Iterator<Item = &PathBuf> {
-        self.trace.iter().chain(&self.pcap)
     }
 
     fn options<'a>(&self) -> Options<'a> {

@@ -50,6 +50,9 @@ impl Command {
     }
 
     fn reproduce(&self, plan: &Plan) -> Result<()> {
+        if let Some(out) = &self.out {
+            plan.check_directory(out)?;
+        }
         if !self.quick {
             let advice = if self.out.is_some() { "" } else { " With --out it can be resumed." };
             crate::note(&format!("Full scale: {}.{advice}", cost(plan)));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use longhaul_lab::Experiment;
 
 use super::execution::Execution;
@@ -36,14 +36,6 @@ impl Run {
             let (points, runs) = (experiment.points.len(), experiment.runs());
             return crate::print(&format!("points: {points}\nruns: {runs}\n"));
         }
-        let scenario = self.scenario.canonicalize().ok();
-        ensure!(
-            !self
-                .execution
-                .recordings()
-                .any(|path| path.canonicalize().is_ok_and(|path| Some(path) == scenario)),
-            "--trace or --pcap would overwrite the scenario; give it a file of its own"
-        );
         self.execution.run(&experiment)
     }
 }

@@ -8,6 +8,7 @@ mod doctor;
 mod dumbbell;
 #[cfg(feature = "xdp")]
 mod live;
+mod output;
 mod paper;
 #[cfg(feature = "xdp")]
 mod perf;

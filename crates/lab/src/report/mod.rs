@@ -3,6 +3,7 @@
 mod axis;
 mod chart;
 mod curves;
+mod directory;
 mod history;
 mod page;
 mod results;
@@ -12,6 +13,7 @@ mod trace;
 
 pub use axis::Axis;
 pub use chart::{Chart, Style};
+pub use directory::{Author, Directory, Output};
 pub use page::Page;
 pub use results::results_page;
 pub(crate) use results::results_text;

@@ -1,11 +1,8 @@
 //! One HTML file that needs nothing else to be read.
 
-use std::fs;
-use std::io;
-use std::path::Path;
-
-use super::Chart;
-use crate::sweep::write_whole;
+use super::directory::{FIGURES, REPORT};
+use super::{Chart, Directory, Output};
+use crate::sweep::Error;
 
 const STYLE: &str = include_str!("page.css");
 
@@ -55,7 +52,7 @@ impl Page {
             let (number, svg) = (self.figures.len() + 1, chart.to_svg());
             let caption = format!("<b>Figure {number}.</b> {}", escape(&chart.title));
             self.body += &format!("<figure>{svg}<figcaption>{caption}</figcaption></figure>\n");
-            self.figures.push((format!("{number:02}-{}.svg", slug(&chart.title)), svg));
+            self.figures.push((format!("{FIGURES}/{number:02}-{}.svg", slug(&chart.title)), svg));
         }
         self.body += "</div>\n";
     }
@@ -78,34 +75,15 @@ impl Page {
         )
     }
 
-    /// Writes `report.html` into `directory`, and each figure again into `figures/` below it.
-    pub fn save(&self, directory: &Path) -> io::Result<()> {
-        let figures = directory.join("figures");
-        fs::create_dir_all(&figures)?;
-        remove_earlier_figures(&figures)?;
+    /// Writes `report.html`, each figure again into `figures/`, and the files that go `beside` them.
+    pub fn save<'a>(&'a self, directory: &Directory, beside: Vec<Output<'a>>) -> Result<(), Error> {
+        let mut outputs = beside;
         for (name, svg) in &self.figures {
-            write_whole(&figures.join(name), format!("{svg}{}", signature(name)).as_bytes())?;
+            outputs.push((name, Box::new(|file| file.write_all(svg.as_bytes()))));
         }
-        write_whole(&directory.join("report.html"), self.to_html().as_bytes())
+        outputs.push((REPORT, Box::new(|file| file.write_all(self.to_html().as_bytes()))));
+        directory.replace(&outputs)
     }
-}
-
-fn signature(name: &str) -> String {
-    format!("<!-- Longhaul figure {name} -->\n")
-}
-
-/// An earlier report's figures would pass for this one's. One that was renamed or added to stays.
-fn remove_earlier_figures(directory: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(directory)? {
-        let path = entry?.path();
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.ends_with(".svg")
-            && fs::read_to_string(&path).is_ok_and(|svg| svg.ends_with(&signature(&name)))
-        {
-            fs::remove_file(&path)?;
-        }
-    }
-    Ok(())
 }
 
 fn escape(text: &str) -> String {

@@ -6,6 +6,9 @@ use crate::{Outcome, Point};
 
 type Row = Vec<String>;
 
+pub(super) const NAMES: [&str; 6] =
+    ["summary.csv", "runs.csv", "flows.csv", "workloads.csv", "flow-series.csv", "link-series.csv"];
+
 /// File names and their contents.
 pub(super) fn tables(results: &Results<'_>) -> [(&'static str, Vec<u8>); 6] {
     let columns =

@@ -21,6 +21,7 @@
 
 mod csv;
 mod estimate;
+pub(crate) mod files;
 mod json;
 pub(crate) mod metrics;
 mod recording;
@@ -40,7 +41,6 @@ pub(crate) use results::DETAILED_POINTS;
 pub use results::Results;
 pub use runner::{run, run_shard};
 pub use shard::Shard;
-pub(crate) use store::write_whole;
 
 #[cfg(doc)]
 use crate::Experiment;

@@ -2,18 +2,24 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use longhaul_stack::{Instant, TraceSample};
 use longhaul_trace::{PcapWriter, TraceWriter};
 
 use super::Error;
-use crate::{Hooks, Outcome, Scenario, TraceSource};
+use crate::{Hooks, Outcome, Scenario, TraceSource, limits};
+
+const TRACE_SIGNATURE: &[u8] = b"# longhaul-trace ";
+const PCAP_NANOSECOND_MAGIC: u32 = 0xa1b2_3c4d;
+const PCAP_HEADER_BYTES: usize = 24;
 
 /// What to record of a run, as its senders see it. By default, nothing.
+///
+/// A trace replaces only a trace, and a capture only a simulated capture.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Recording {
@@ -68,6 +74,12 @@ impl Recording {
         self.trace.is_some() || self.pcap.is_some()
     }
 
+    /// Fails if a file that is not an earlier recording would be lost.
+    pub fn check(&self) -> Result<(), Error> {
+        check_kind(self.trace.as_deref(), "a trace", |start| start.starts_with(TRACE_SIGNATURE))?;
+        check_kind(self.pcap.as_deref(), "a simulated capture", is_simulated_capture)
+    }
+
     /// One file can have two names, which shows only once the trace exists.
     fn check_files_differ(&self) -> Result<(), Error> {
         let resolve = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
@@ -87,6 +99,7 @@ impl Recording {
         seed: u64,
         progress: &mut dyn FnMut(f64) -> ControlFlow<()>,
     ) -> Result<Result<Outcome, crate::Error>, Error> {
+        self.check()?;
         let interval = self.trace_interval.into();
         let snap_length = self.snap_length.unwrap_or(PcapWriter::<File>::HEADERS);
         let trace =
@@ -120,6 +133,27 @@ impl Recording {
         Sink::finish(pcap, PcapWriter::flush)?;
         Ok(outcome)
     }
+}
+
+/// Pipes, devices and empty files have nothing to lose.
+fn check_kind(path: Option<&Path>, kind: &str, is_one: fn(&[u8]) -> bool) -> Result<(), Error> {
+    let Some(path) = path.filter(|path| path.is_file()) else { return Ok(()) };
+    let mut start = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(PCAP_HEADER_BYTES as u64 + 4).read_to_end(&mut start))
+        .map_err(Error::writing(path))?;
+    if start.is_empty() || is_one(&start) {
+        return Ok(());
+    }
+    let problem = format!("that would overwrite a file that is not {kind}; choose another name");
+    Err(Error::writing(path)(io::Error::new(io::ErrorKind::AlreadyExists, problem)))
+}
+
+/// The simulator's clock starts in 1970, so the first packet's second tells it from a live one.
+fn is_simulated_capture(start: &[u8]) -> bool {
+    let second = start.get(PCAP_HEADER_BYTES..).and_then(|rest| rest.first_chunk().copied());
+    start.starts_with(&PCAP_NANOSECOND_MAGIC.to_le_bytes())
+        && u64::from(second.map_or(0, u32::from_le_bytes)) <= limits::DURATION.end().as_secs()
 }
 
 struct Names<'a> {

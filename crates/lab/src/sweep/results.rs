@@ -1,13 +1,15 @@
 //! The outcomes of every run of an experiment.
 
-use std::fs;
 use std::path::Path;
 
-use super::{Error, Estimate, csv, json, write_whole};
+use super::{Error, Estimate, csv, json, store};
+use crate::report::{Author, Directory, Output};
 use crate::{Experiment, Outcome, WorkloadOutcome, report};
 
 /// How many points keep time series in memory and in the report. The saved runs have them all.
 pub(crate) const DETAILED_POINTS: usize = 24;
+
+const JSON: &str = "results.json";
 
 /// What an experiment gave.
 #[derive(Clone, Debug)]
@@ -59,15 +61,29 @@ impl Results<'_> {
     }
 
     /// Writes `results.json`, the CSV tables, `report.html` and its figures into `directory`.
+    ///
+    /// It replaces only earlier results as they were written, and never a full run's with those of
+    /// one that was scaled down. If another file is in the way, it fails and writes nothing.
     pub fn save(&self, directory: &Path) -> Result<(), Error> {
-        fs::create_dir_all(directory).map_err(Error::writing(directory))?;
-        let json = ("results.json", self.to_json().into_bytes());
-        for (name, bytes) in [json].into_iter().chain(csv::tables(self)) {
-            let path = directory.join(name);
-            write_whole(&path, &bytes).map_err(Error::writing(path))?;
+        let mut outputs: Vec<Output<'_>> =
+            vec![(JSON, Box::new(|file| file.write_all(self.to_json().as_bytes())))];
+        for (name, bytes) in csv::tables(self) {
+            outputs.push((name, Box::new(move |file| file.write_all(&bytes))));
         }
-        report::results_page(self).save(directory).map_err(Error::writing(directory))
+        report::results_page(self).save(&output_directory(self.experiment, directory), outputs)
     }
+
+    /// Fails if [`save`](Self::save) would find a file in its way, so that no run is done in vain.
+    pub fn check_directory(experiment: &Experiment, directory: &Path) -> Result<(), Error> {
+        output_directory(experiment, directory).check(csv::NAMES.into_iter().chain([JSON]))
+    }
+}
+
+fn output_directory(experiment: &Experiment, path: &Path) -> Directory {
+    let is_quick = experiment.scaled_down.is_some();
+    let mut directory = Directory::new(path, Author::Lab).quick(is_quick);
+    directory.was_quick = is_quick && store::holds_only(path, experiment);
+    directory
 }
 
 pub(super) fn without_series(mut outcome: Outcome) -> Outcome {

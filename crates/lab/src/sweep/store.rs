@@ -4,23 +4,24 @@
 //! directory, and an interruption loses only the runs under way.
 
 use std::borrow::Cow;
-use std::fs;
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
-use siphasher::sip128::SipHasher13;
 
+use super::files::{hash, hash_file, unique, write_whole};
 use super::{Error, FORMAT, Options};
-use crate::{Outcome, Point};
+use crate::{Experiment, Outcome, Point};
 
 /// A version number would not do: a user's controller changes without one.
 static BUILD: LazyLock<String> = LazyLock::new(|| {
     // The link in /proc holds the running program even if a newer build has taken its name.
-    let program = fs::read("/proc/self/exe").or_else(|_| fs::read(std::env::current_exe()?));
-    program.map_or_else(|_| unique(), |program| hash(&program))
+    let program = hash_file(Path::new("/proc/self/exe"));
+    program.or_else(|_| hash_file(&std::env::current_exe()?)).unwrap_or_else(|_| unique())
 });
 
 #[derive(Serialize, Deserialize)]
@@ -89,13 +90,14 @@ impl Store {
             settings: Cow::from(&point.definition),
             outcome: Cow::Borrowed(outcome),
         };
-        let json = serde_json::to_vec(&saved).map_err(io::Error::from);
-        json.and_then(|json| write_whole(&path, &json)).map_err(Error::writing(path))
+        write_whole(&path, |file| Ok(serde_json::to_writer(file, &saved)?))
+            .map_err(Error::writing(path))
     }
 }
 
 fn load(path: &Path, point: &Point, seed: u64) -> Option<Outcome> {
-    let Saved { format, settings, outcome } = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+    let file = BufReader::new(File::open(path).ok()?);
+    let Saved { format, settings, outcome } = serde_json::from_reader(file).ok()?;
     (format == FORMAT && settings == point.definition && outcome.seed == seed)
         .then(|| outcome.into_owned())
 }
@@ -104,20 +106,18 @@ fn file_name(point: &Point, seed: u64) -> String {
     format!("{}-{seed}.json", hash(point.definition.as_bytes()))
 }
 
-fn hash(bytes: &[u8]) -> String {
-    format!("{:016x}", SipHasher13::new().hash(bytes).h1)
-}
-
-/// Process numbers are not unique among machines that share a directory.
-fn unique() -> String {
-    format!("{:016x}", RandomState::new().hash_one(0))
-}
-
-/// Replaces the file at `path` in one step, so that an interruption leaves no half of it.
-pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let partial = path.with_extension(format!("{}.partial", unique()));
-    let written = fs::File::create(&partial).and_then(|mut file| file.write_all(bytes));
-    written
-        .and_then(|()| fs::rename(&partial, path))
-        .inspect_err(|_| drop(fs::remove_file(&partial)))
+/// Whether `directory` has runs that another build saved, and all of them are `experiment`'s.
+pub(super) fn holds_only(directory: &Path, experiment: &Experiment) -> bool {
+    let files = |path: PathBuf| fs::read_dir(path).into_iter().flatten().flatten();
+    let builds = files(directory.join("runs")).filter(|build| build.file_name() != **BUILD);
+    let mut saved: HashSet<_> =
+        builds.flat_map(|build| files(build.path())).map(|run| run.file_name()).collect();
+    saved.retain(|name| name.as_encoded_bytes().ends_with(b".json"));
+    let has_runs = !saved.is_empty();
+    for point in experiment.points.iter().filter(|_| has_runs) {
+        for seed in point.seeds.clone() {
+            saved.remove(OsStr::new(&file_name(point, seed)));
+        }
+    }
+    has_runs && saved.is_empty()
 }
