@@ -17,6 +17,7 @@
 //! ```
 
 mod format;
+mod headers;
 mod pcap;
 mod reader;
 #[cfg(test)]

@@ -1,11 +1,15 @@
 //! Packet captures for Wireshark and tcpdump.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use longhaul_stack::Instant;
 use pcap_file::pcap::{self, PcapHeader, PcapPacket, PcapTsResolution, PcapWriteError};
 use pcap_file::{DataLink, Endianness};
+
+use crate::headers;
 
 /// Writes Ethernet frames to a pcap file with nanosecond times. It buffers its output.
 #[derive(Debug)]
@@ -14,13 +18,24 @@ pub struct PcapWriter<W: Write> {
     origin: Duration,
 }
 
+impl PcapWriter<File> {
+    /// Starts a capture in a file that only its owner can read (mode 0600), even if it existed.
+    /// A pipe or a device keeps its mode. See [`new`](Self::new) for the other arguments.
+    pub fn create(path: impl AsRef<Path>, snap_length: u32, origin: Duration) -> io::Result<Self> {
+        Self::new(create_private(path.as_ref())?, snap_length, origin)
+    }
+}
+
 impl<W: Write> PcapWriter<W> {
-    /// Enough of a frame for Ethernet with a VLAN tag, IPv6, and TCP with all its options.
+    /// Headers and no payload. There is room for Ethernet with a VLAN tag, IPv6, and TCP with all
+    /// its options.
     pub const HEADERS: u32 = 128;
-    /// All of any frame.
+    /// All of any frame, with its payload.
     pub const WHOLE_FRAMES: u32 = 262_144;
 
-    /// Starts a capture that keeps the first `snap_length` bytes of each frame.
+    /// Starts a capture that keeps at most `snap_length` bytes of each frame. Up to
+    /// [`HEADERS`](Self::HEADERS), a frame is also cut where its headers end: only a greater
+    /// length asks for payload.
     ///
     /// `origin` is the time from 1970 to [`Instant::ZERO`]: zero in a simulation, so that its
     /// captures repeat.
@@ -45,7 +60,9 @@ impl<W: Write> PcapWriter<W> {
 
     /// Adds a frame of `length` bytes of which only the `start` is at hand.
     pub fn record_start(&mut self, time: Instant, start: &[u8], length: usize) -> io::Result<()> {
-        let kept = &start[..start.len().min(self.output.snaplen() as usize)];
+        let snap_length = self.output.snaplen();
+        let end = if snap_length > Self::HEADERS { start.len() } else { headers::length(start) };
+        let kept = &start[..end.min(snap_length as usize)];
         let length = u32::try_from(length.max(start.len())).map_err(io::Error::other)?;
         let time = self.origin.saturating_add(Duration::from_nanos(time.as_nanos()));
         let packet = PcapPacket::new(time, length, kept).map_err(io::Error::other)?;
@@ -65,6 +82,27 @@ impl<W: Write> PcapWriter<W> {
     }
 }
 
+#[cfg(unix)]
+fn create_private(path: &Path) -> io::Result<File> {
+    use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+
+    // An old file is emptied last, so that it survives a refusal.
+    let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        file.set_permissions(PermissionsExt::from_mode(0o600)).map_err(|error| {
+            let cure = "capture to a new file, on a file system that has modes";
+            io::Error::new(error.kind(), format!("cannot make it private: {error}; {cure}"))
+        })?;
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+#[cfg(not(unix))]
+fn create_private(path: &Path) -> io::Result<File> {
+    File::create(path)
+}
+
 /// Users need to hear that the disk is full, not which field was being written.
 fn io_error(error: PcapWriteError) -> io::Error {
     match error {
@@ -72,3 +110,6 @@ fn io_error(error: PcapWriteError) -> io::Error {
         other => io::Error::other(other),
     }
 }
+
+#[cfg(test)]
+mod tests;

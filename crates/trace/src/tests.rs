@@ -1,9 +1,7 @@
-use std::time::Duration;
-
 use longhaul_cc::Phase;
 use longhaul_stack::{Instant, Span, State, TraceSample};
 
-use crate::{PcapWriter, ReadError, Record, TraceReader, TraceWriter};
+use crate::{ReadError, Record, TraceReader, TraceWriter};
 
 fn sample(millis: u64, phase: Phase) -> TraceSample {
     let mut sample = TraceSample::default();
@@ -82,13 +80,4 @@ fn thinning_keeps_changes_of_phase() {
         Record::Name(..) => unreachable!(),
     });
     assert_eq!(times.collect::<Vec<_>>(), [0, 10, 13, 14, 24]);
-}
-
-#[test]
-fn a_capture_has_the_layout_of_nanosecond_pcap() {
-    let mut writer = PcapWriter::new(Vec::new(), 4, Duration::from_secs(100)).unwrap();
-    writer.record(Instant::from_nanos(2_000_000_007), &[1, 0, 0, 0, 9, 9]).unwrap();
-    let file = writer.finish().unwrap();
-    let words: Vec<u32> = file.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
-    assert_eq!(words, [0xa1b2_3c4d, 0x0004_0002, 0, 0, 4, 1, 102, 7, 4, 6, 1]);
 }

@@ -27,7 +27,7 @@ pub(super) struct Execution {
     /// Capture the senders' frames, for Wireshark. Of several seeds, the first.
     #[arg(long, value_name = "FILE", conflicts_with = "shard", help_heading = "Output")]
     pcap: Option<PathBuf>,
-    /// How much of each frame to capture [default: 128].
+    /// How much of each frame to capture; above 128, payload too [default: its headers].
     #[arg(long, value_name = "BYTES", value_parser = units::packet_size, requires = "pcap", help_heading = "Output")]
     snap_length: Option<u32>,
     #[command(flatten)]

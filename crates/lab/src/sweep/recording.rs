@@ -29,7 +29,7 @@ pub struct Recording {
     pub trace_interval: Duration,
     /// The file for a capture.
     pub pcap: Option<PathBuf>,
-    /// How much of each frame to capture. Default: its headers.
+    /// How much of each frame to capture. Default: its headers. Payload needs more than 128.
     pub snap_length: Option<u32>,
 }
 
@@ -43,10 +43,10 @@ struct Sink<W> {
 impl<W> Sink<W> {
     fn create(
         path: &Option<PathBuf>,
-        start: impl FnOnce(File) -> io::Result<W>,
+        start: impl FnOnce(&Path) -> io::Result<W>,
     ) -> Result<RefCell<Option<Self>>, Error> {
         let Some(path) = path.clone() else { return Ok(RefCell::new(None)) };
-        let writer = File::create(&path).and_then(start).map_err(Error::writing(&path))?;
+        let writer = start(&path).map_err(Error::writing(&path))?;
         Ok(RefCell::new(Some(Self { writer, path, state: Ok(()) })))
     }
 
@@ -102,11 +102,12 @@ impl Recording {
         self.check()?;
         let interval = self.trace_interval.into();
         let snap_length = self.snap_length.unwrap_or(PcapWriter::<File>::HEADERS);
-        let trace =
-            Sink::create(&self.trace, |file| Ok(TraceWriter::new(file)?.thinned(interval)))?;
+        let trace = Sink::create(&self.trace, |path| {
+            Ok(TraceWriter::new(File::create(path)?)?.thinned(interval))
+        })?;
         self.check_files_differ()?;
         let pcap =
-            Sink::create(&self.pcap, |file| PcapWriter::new(file, snap_length, Duration::ZERO))?;
+            Sink::create(&self.pcap, |path| PcapWriter::create(path, snap_length, Duration::ZERO))?;
 
         let mut names = Names { scenario, named: Vec::new() };
         let mut on_sample = |source: TraceSource, sample: &TraceSample| {
