@@ -14,7 +14,8 @@ use crate::{Engine, TcpStream};
 /// Connections that the engine has ready for `accept`. The rest of the backlog is in the stack.
 const READY_CONNECTIONS: usize = 64;
 
-/// A TCP socket that accepts connections. Dropping it leaves those already accepted open.
+/// A TCP socket that accepts connections. Dropping it leaves those already accepted open, and
+/// resets the others.
 ///
 /// ```no_run
 /// # async fn example(engine: &longhaul::Engine) -> std::io::Result<()> {
@@ -110,6 +111,7 @@ impl TcpListener {
                 let _ = inbox.post(move |core, now| core.accept(now, id));
             }
         }
+        attachment.mailbox.lock().resets = false;
         let peer = attachment.mailbox.peer;
         let owner = self.engine.all().find(|engine| attachment.is_served_by(engine.inbox()));
         Poll::Ready(Ok((TcpStream::new(attachment, owner.expect("one of them accepted it")), peer)))

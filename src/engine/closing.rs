@@ -1,9 +1,11 @@
 //! Shutting down: deliver what was written, or say that it was not.
 
-use std::io;
+use std::fmt;
+use std::io::{self, Write};
 
 use longhaul_stack::{Instant, Span};
 
+use super::clock::Clock;
 use super::core::Core;
 use super::inbox::Stopped;
 
@@ -47,65 +49,74 @@ impl Undelivered {
     pub fn streams(&self) -> u64 {
         self.streams
     }
-
-    /// For a drop, which has nobody to return an error to. Lost data is never passed over.
-    pub(crate) fn log(&self) {
-        if tracing::enabled!(tracing::Level::ERROR) {
-            tracing::error!("{self}");
-        } else {
-            eprintln!("longhaul: {self}");
-        }
-    }
 }
 
 pub(crate) struct Closing {
     deadline: Instant,
+    /// The linger time ran out, and what was left has been reset.
+    gave_up: bool,
     /// Known, while other engines still need this one's queues.
     outcome: Option<Outcome>,
 }
 
 impl Closing {
     pub(crate) fn until(deadline: Instant) -> Self {
-        Self { deadline, outcome: None }
+        Self { deadline, gave_up: false, outcome: None }
     }
 
     pub(crate) fn deadline(&self) -> Instant {
         self.deadline
     }
 
-    pub(crate) fn poll(
-        &mut self,
-        core: &mut Core,
-        now: Instant,
-    ) -> Result<Option<Outcome>, Stopped> {
+    pub(crate) fn poll(&mut self, core: &mut Core, now: Instant) -> Option<Outcome> {
         if self.outcome.is_none() {
-            self.outcome = self.deliver(core, now)?;
+            self.outcome = self.deliver(core, now);
         }
         if self.outcome.is_some() && !core.member.finish() {
             self.deadline = now + GROUP_CHECK;
-            return Ok(None);
+            return None;
         }
-        Ok(self.outcome.take())
+        self.outcome.take()
     }
 
-    fn deliver(&mut self, core: &mut Core, now: Instant) -> Result<Option<Outcome>, Stopped> {
-        let delivered = core.host.undelivered() == 0;
-        if delivered {
+    fn deliver(&mut self, core: &mut Core, now: Instant) -> Option<Outcome> {
+        if core.host.undelivered() == 0 {
             self.deadline = self.deadline.min(now + FAREWELL);
-        }
-        let quiet = core.host.lingering() == 0 && !core.device().is_transmitting();
-        if !quiet && now < self.deadline {
-            return Ok(None);
-        }
-        if !delivered {
+        } else if now >= self.deadline {
             // A reset tells the peers that their streams are cut short.
             core.host.abort_all();
-            core.turn(now)?;
+            (self.gave_up, self.deadline) = (true, now + FAREWELL);
         }
-        let kind = if delivered { io::ErrorKind::BrokenPipe } else { io::ErrorKind::TimedOut };
-        Ok(Some(match core.streams_undelivered() {
+        if !(core.host.lingering() == 0 && core.is_quiet()) && now < self.deadline {
+            return None;
+        }
+        let kind = if self.gave_up { io::ErrorKind::TimedOut } else { io::ErrorKind::BrokenPipe };
+        Some(match core.streams_undelivered() {
             0 => Outcome::Delivered,
             streams => Outcome::Undelivered(Undelivered { streams, kind }),
-        }))
+        })
+    }
+}
+
+/// Resets the connections of an engine that has failed, as far as it still can.
+pub(crate) fn reset_peers(core: &mut Core, clock: Clock) -> Result<(), Stopped> {
+    let deadline = clock.now() + FAREWELL;
+    // Open streams give their owners the error, but closed ones have none.
+    if let bytes @ 1.. = core.host.undelivered() {
+        report(&format_args!("the engine failed with {bytes} bytes of closed streams undelivered"));
+    }
+    core.host.abort_all();
+    while !core.is_quiet() && clock.now() < deadline {
+        core.transmit(clock.now())?;
+    }
+    Ok(())
+}
+
+/// For a drop or an exit, which have nobody to return an error to. Lost data is never passed over.
+pub(crate) fn report(loss: &dyn fmt::Display) {
+    if tracing::enabled!(tracing::Level::ERROR) {
+        tracing::error!("{loss}");
+    } else {
+        let _ = writeln!(io::stderr(), "longhaul: {loss}");
     }
 }

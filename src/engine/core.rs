@@ -156,6 +156,17 @@ impl Core {
             .min()
     }
 
+    /// Whether all that the stack has to send has left.
+    pub(crate) fn is_quiet(&self) -> bool {
+        !self.host.has_output() && !self.device().is_transmitting()
+    }
+
+    /// Sends, and serves no socket.
+    pub(crate) fn transmit(&mut self, now: Instant) -> Result<(), Stopped> {
+        self.host.transmit(now);
+        self.flush(now)
+    }
+
     fn flush(&mut self, now: Instant) -> Result<(), Stopped> {
         let device = &mut self.host.device_mut().device;
         let room = device.transmit_room();
@@ -308,8 +319,7 @@ impl Core {
     pub(crate) fn release(&mut self, now: Instant, mailbox: &Arc<Mailbox>) {
         if self.is_attached(mailbox) {
             self.streams[mailbox.id.index()] = None;
-            mailbox.serve(now, &mut self.host);
-            self.host.release(now, mailbox.id);
+            mailbox.close(now, &mut self.host);
             if mailbox.dialled {
                 self.addressing.note_closed(mailbox.id);
             }
@@ -317,12 +327,10 @@ impl Core {
         mailbox.discard(&mut self.spares);
     }
 
-    /// Resets a stream and lets go of it.
-    pub(crate) fn abort(&mut self, now: Instant, mailbox: &Arc<Mailbox>) {
-        if self.is_attached(mailbox) {
-            self.host.abort(mailbox.id);
-        }
-        self.release(now, mailbox);
+    /// Resets every connection, and closes every socket.
+    pub(crate) fn abort(&mut self, now: Instant) {
+        self.begin_closing(now);
+        self.host.abort_all();
     }
 
     /// Closes every socket. The stack still delivers what was written.
@@ -338,8 +346,7 @@ impl Core {
         for mailbox in self.streams.drain(..).flatten() {
             // In this order, so that no write is accepted and then left behind.
             mailbox.stop(&reason);
-            mailbox.serve(now, &mut self.host);
-            self.host.release(now, mailbox.id);
+            mailbox.close(now, &mut self.host);
         }
     }
 

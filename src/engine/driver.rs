@@ -1,20 +1,22 @@
 //! The engine's life: turns, the waits between them, and the end.
 
+use std::cell::Cell;
 use std::future::poll_fn;
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{io, ptr};
 
 use longhaul_stack::{Instant, Span};
 use longhaul_xdp_io::LinkWatch;
 use tokio::sync::watch;
 
 use super::clock::Clock;
-use super::closing::{Closing, Outcome};
+use super::closing::{self, Closing, Outcome};
 use super::core::Core;
+use super::group::Member;
 use super::inbox::{Inbox, Stopped};
 use super::link;
 use super::moderation::{Look, Moderation};
@@ -26,9 +28,11 @@ const SHORTEST_SLEEP: Span = Span::from_micros(10);
 /// The pause between turns while a drop delivers what was written.
 const BLOCKING_PAUSE: Duration = Duration::from_micros(100);
 
+thread_local!(static POLLING: Cell<*const Driver> = const { Cell::new(ptr::null()) });
+
 /// The engine itself. Its task runs it, but whoever drops the last handle may end it.
 pub(crate) struct Driver {
-    pub inbox: Arc<Inbox>,
+    member: Member,
     pub clock: Clock,
     /// Set once the engine has let go of the interface.
     pub outcome: watch::Sender<Option<Outcome>>,
@@ -55,7 +59,7 @@ enum Step {
 
 impl Driver {
     pub(crate) fn new(core: Core, clock: Clock, busy_poll: bool, linger: Span) -> Self {
-        let inbox = core.member.inbox().clone();
+        let member = core.member.clone();
         let running = Running {
             sleep: None,
             core,
@@ -65,13 +69,13 @@ impl Driver {
             closing: None,
             moderation: Moderation::default(),
         };
-        Self { running: Mutex::new(Some(running)), ..Self::ended(inbox, clock) }
+        Self { running: Mutex::new(Some(running)), ..Self::ended(member, clock) }
     }
 
     /// One that has nothing to run.
-    pub(super) fn ended(inbox: Arc<Inbox>, clock: Clock) -> Self {
+    pub(super) fn ended(member: Member, clock: Clock) -> Self {
         Self {
-            inbox,
+            member,
             clock,
             outcome: watch::Sender::new(None),
             running: Mutex::new(None),
@@ -79,11 +83,15 @@ impl Driver {
         }
     }
 
+    pub(crate) fn inbox(&self) -> &Arc<Inbox> {
+        self.member.inbox()
+    }
+
     /// The engine's task. Dropping it, as a runtime does when it ends, ends the engine.
     pub(crate) fn run(self: Arc<Self>, link: Option<LinkWatch>) -> impl Future<Output = ()> {
         let driver = EndOnDrop(self);
         async move {
-            let _following = link.map(|link| link::follow(link, driver.0.inbox.clone()));
+            let _following = link.map(|link| link::follow(link, driver.0.inbox().clone()));
             while poll_fn(|context| driver.0.poll_turn(context)).await {
                 tokio::task::yield_now().await;
             }
@@ -97,7 +105,7 @@ impl Driver {
         }
         let mut slot = lock(&self.running);
         let Some(running) = slot.as_mut() else { return Poll::Ready(false) };
-        match guarded(|| running.step(context, &self.inbox)) {
+        match self.guarded(|| running.step(context, self.inbox())) {
             Step::Again => Poll::Ready(true),
             Step::Wait => Poll::Pending,
             Step::End(outcome) => {
@@ -107,9 +115,14 @@ impl Driver {
         }
     }
 
+    /// Lets the other engines on the interface close without this one.
+    pub(crate) fn abandon(&self) {
+        self.member.leave();
+    }
+
     pub(crate) fn request_closing(&self) {
         // An engine that has stopped needs no closing.
-        let _ = self.inbox.post(Core::begin_closing);
+        let _ = self.inbox().post(Core::begin_closing);
     }
 
     /// Ends engines on this thread, which it blocks while written data is undelivered. They take
@@ -129,13 +142,27 @@ impl Driver {
     fn turn_here(&self) -> bool {
         let mut slot = lock(&self.running);
         let Some(running) = slot.as_mut() else { return false };
-        let step = guarded(|| Ok(running.turn()?.map_or(Step::Again, Step::End)));
+        let step = self.guarded(|| Ok(running.turn()?.map_or(Step::Again, Step::End)));
         let Step::End(outcome) = step else { return true };
         if let Outcome::Undelivered(loss) = &outcome {
-            loss.log();
+            closing::report(loss);
         }
         self.end(&mut slot, outcome);
         false
+    }
+
+    /// Controllers and observers are the user's code, and a panic there must leave no socket hanging.
+    fn guarded(&self, step: impl FnOnce() -> Result<Step, Stopped>) -> Step {
+        let panicked = |_| Err(Stopped::because("it panicked"));
+        let outer = POLLING.replace(self);
+        let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(panicked);
+        POLLING.set(outer);
+        outcome.unwrap_or_else(|reason| Step::End(Outcome::Failed(reason)))
+    }
+
+    /// Whether the caller is code that the engine itself has called, such as an observer.
+    pub(crate) fn is_calling(&self) -> bool {
+        ptr::eq(POLLING.get(), self)
     }
 
     fn end(&self, slot: &mut Option<Running>, outcome: Outcome) {
@@ -147,6 +174,12 @@ impl Driver {
             _ => Stopped::because("it was shut down"),
         };
         if let Some(mut running) = slot.take() {
+            if matches!(outcome, Outcome::Failed(_)) {
+                // What made it fail may well stop this too.
+                self.guarded(|| {
+                    closing::reset_peers(&mut running.core, self.clock).map(|()| Step::Wait)
+                });
+            }
             running.core.stop(reason);
         }
         self.outcome.send_replace(Some(outcome));
@@ -161,13 +194,6 @@ impl Drop for EndOnDrop {
             Driver::end_here(std::iter::once(&*self.0));
         }
     }
-}
-
-/// Controllers and observers are the user's code, and a panic there must leave no socket hanging.
-fn guarded(step: impl FnOnce() -> Result<Step, Stopped>) -> Step {
-    let panicked = |_| Err(Stopped::because("it panicked"));
-    let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(panicked);
-    outcome.unwrap_or_else(|reason| Step::End(Outcome::Failed(reason)))
 }
 
 impl Running {
@@ -191,7 +217,7 @@ impl Running {
         if !self.core.is_closing() {
             return Ok(None);
         }
-        self.closing.get_or_insert(Closing::until(now + self.linger)).poll(&mut self.core, now)
+        Ok(self.closing.get_or_insert(Closing::until(now + self.linger)).poll(&mut self.core, now))
     }
 
     fn wait(&mut self, context: &mut Context<'_>, inbox: &Inbox) -> io::Result<Step> {

@@ -6,6 +6,7 @@ mod clock;
 mod closing;
 mod core;
 mod driver;
+mod exit;
 mod group;
 mod inbox;
 mod link;
@@ -39,8 +40,9 @@ pub(crate) use sync::{Mutex, MutexGuard, lock};
 /// A TCP stack on one interface. Clones are handles to the same engine.
 ///
 /// It runs until [`shutdown`](Self::shutdown), or until its last handle and socket are dropped,
-/// or its runtime is. No kernel is left to finish the job, so such a drop **blocks** while written
-/// data is undelivered, for up to the [linger time](Builder::linger), and logs what is lost.
+/// or its runtime is, or the process exits. No kernel is left to finish the job, so such a drop or
+/// exit **blocks** while written data is undelivered, for up to the [linger time](Builder::linger),
+/// and logs what is lost.
 ///
 /// The engines of [`Builder::spawn_threads`] start and end together.
 ///
@@ -141,8 +143,8 @@ impl Engine {
     ///
     /// # Errors
     /// If the engine had failed, or if a stream that was open or still closing could not deliver
-    /// its data within the [linger time](Builder::linger). Streams that were lost earlier are only
-    /// [counted](HostStats::streams_undelivered).
+    /// its data within the [linger time](Builder::linger). Streams that were lost earlier are
+    /// logged and [counted](HostStats::streams_undelivered).
     pub async fn shutdown(&self) -> io::Result<()> {
         self.all.0.iter().for_each(|handle| handle.driver.request_closing());
         let mut result = Ok(());
@@ -155,8 +157,19 @@ impl Engine {
         result
     }
 
+    /// Resets every connection, discards what is undelivered, and lets go of the interface. For a
+    /// program that is told to stop, so that no peer waits for it or takes a part for the whole.
+    pub async fn abort(&self) {
+        for handle in &self.all.0 {
+            // An engine that has stopped has no connections.
+            let _ = handle.driver.inbox().post(Core::abort);
+        }
+        // The loss is what was asked for.
+        let _ = self.shutdown().await;
+    }
+
     pub(crate) fn inbox(&self) -> &Arc<Inbox> {
-        &self.handle().driver.inbox
+        self.handle().driver.inbox()
     }
 }
 

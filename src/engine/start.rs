@@ -11,7 +11,6 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::runtime::{self, Runtime};
 use tokio::task::JoinHandle;
 
-use super::Handle;
 use super::addressing::Addressing;
 use super::builder::invalid;
 use super::clock::Clock;
@@ -21,6 +20,7 @@ use super::group::Member;
 use super::link::settled;
 use super::nic::Nic;
 use super::sync::{Mutex, lock};
+use super::{Handle, exit};
 
 const ETHERNET_HEADER: usize = 14;
 
@@ -123,6 +123,7 @@ impl Plan {
         tracing::info!(interface = interface.name, %mode, mtu, "engine started");
         let core = Core::new(host, addressing, member);
         let driver = Arc::new(Driver::new(core, self.clock, self.busy_poll, self.linger));
+        exit::register(&driver);
         let task = runtime.spawn(driver.clone().run(Some(link)));
         Ok((Handle { driver, runtime, mode, mtu }, task))
     }

@@ -52,8 +52,9 @@ pub(crate) struct Exchange {
     pub status: Status,
     /// The application has written its last byte.
     pub shut_down: bool,
-    /// A reset is on its way to the engine. A FIN before it would pass the stream off as whole.
-    pub aborted: bool,
+    /// It ends with a reset and never a FIN, which would pass the stream off as whole. That holds
+    /// for one that the application has aborted, or has yet to accept.
+    pub resets: bool,
     pub stopped: Option<Stopped>,
     pub reader: Option<Waker>,
     pub writer: Option<Waker>,
@@ -101,7 +102,7 @@ impl Mailbox {
             moved: 0,
             status: host.status(id),
             shut_down: false,
-            aborted: false,
+            resets: !dialled,
             stopped: None,
             reader: None,
             writer: None,
@@ -122,7 +123,7 @@ impl Mailbox {
         let limit = exchange.outgoing.written() + exchange.outgoing.room();
         let in_loop = exchange.writer_thread == Some(this_thread());
         host.submit(self.id, &mut exchange.outgoing, in_loop);
-        if exchange.shut_down && !exchange.aborted {
+        if exchange.shut_down && !exchange.resets {
             host.shutdown(self.id);
         }
         if let Some(reading) = exchange.rested.as_mut().filter(|reading| !reading.spent.is_empty())
@@ -145,6 +146,15 @@ impl Mailbox {
         let wakers = [exchange.reader.take_if(|_| readable), exchange.writer.take_if(|_| writable)];
         drop(exchange);
         wakers.into_iter().flatten().for_each(Waker::wake);
+    }
+
+    /// Hands the last bytes to the stack, and lets go of the stream there.
+    pub(crate) fn close(&self, now: Instant, host: &mut Host<Nic>) {
+        self.serve(now, host);
+        if self.lock().resets {
+            host.abort(self.id);
+        }
+        host.release(now, self.id);
     }
 
     /// Frees the queues' memory unless the stream has had use for it since the last time. Returns

@@ -28,7 +28,8 @@ use crate::Engine;
 /// A TCP connection. Reads and writes are cancel-safe, and may be made from any thread.
 ///
 /// Dropping it closes the connection, and the engine goes on delivering what was written. Await
-/// [`finish`](Self::finish) first to know that it arrived.
+/// [`finish`](Self::finish) first to know that it arrived. If data from the peer goes unread, the
+/// peer then gets a reset.
 ///
 /// [`AsyncRead`] and [`AsyncWrite`] copy once. [`fill_buf`](Self::fill_buf) and
 /// [`write_with`](Self::write_with) lend the frames themselves.
@@ -153,10 +154,7 @@ impl TcpStream {
 
     /// Resets the connection, and discards what is undelivered.
     pub fn abort(self) {
-        let mailbox = self.attachment().mailbox.clone();
-        mailbox.lock().aborted = true;
-        // A stopped engine has no connection left to reset.
-        let _ = self.attachment().inbox.post(move |core, now| core.abort(now, &mailbox));
+        self.attachment().mailbox.lock().resets = true;
     }
 
     /// See [`ReadHalf::peek`].

@@ -51,7 +51,7 @@ impl WriteHalf {
     /// Writes up to `limit` bytes with no copy, by lending `fill` the frames that will be sent.
     ///
     /// Waits for room, then calls `fill` with one buffer after another, usually a segment long
-    /// and holding stale bytes. `fill` returns how much it wrote, and is not called again once it
+    /// and full of zeros. `fill` returns how much it wrote, and is not called again once it
     /// leaves a buffer short. Returns the total. Cancel-safe.
     ///
     /// # Panics
@@ -232,7 +232,10 @@ impl AsyncWrite for WriteHalf {
 
 impl Drop for WriteHalf {
     fn drop(&mut self) {
-        self.shut_down();
+        // The last half closes the stream, which may end it with a reset in place of the FIN.
+        if Arc::strong_count(&self.socket) > 1 {
+            self.shut_down();
+        }
     }
 }
 

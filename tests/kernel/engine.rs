@@ -11,14 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use crate::pattern::{self, transfer};
-use crate::{MIB, assert_fails, connected, dial, own_address, runtime, scenario, shared_address};
-
-/// Takes 10 MiB at once, far more than a peer that is not reading will accept.
-fn roomy() -> Config {
-    let mut config = Config::default();
-    config.send_buffer = Some(16 * MIB);
-    config
-}
+use crate::{
+    MIB, assert_fails, connected, dial, own_address, roomy, runtime, scenario, shared_address,
+};
 
 #[test]
 fn a_dropped_stream_is_delivered_to_a_slow_reader() {

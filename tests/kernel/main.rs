@@ -5,6 +5,7 @@
 
 mod applications;
 mod bulk;
+mod closing;
 mod cores;
 mod dctcp;
 mod engine;
@@ -53,6 +54,13 @@ fn runtime() -> tokio::runtime::Runtime {
 
 fn shared_address() -> Builder {
     Engine::builder(INTERFACE).require_zero_copy(on_nics())
+}
+
+/// Takes 10 MiB at once, far more than a peer that is not reading will accept.
+fn roomy() -> Config {
+    let mut config = Config::default();
+    config.send_buffer = Some(16 * MIB);
+    config
 }
 
 fn smallest_umem() -> usize {

@@ -55,3 +55,4 @@ pub use netlink::{Netlink, Route};
 pub use program::{Program, Traffic};
 pub use rss::Rss;
 pub use survey::Survey;
+pub use sys::at_exit;

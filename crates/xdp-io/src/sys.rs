@@ -212,3 +212,10 @@ pub(crate) fn close_early(target: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: both descriptors are open, and both stay open.
     check(unsafe { libc::dup3(placeholder.as_raw_fd(), target.as_raw_fd(), libc::O_CLOEXEC) })
 }
+
+/// Has `handler` run when the process exits, by returning from `main` or by `process::exit`.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: a safe function that takes nothing is sound to call at any time, and cannot unwind.
+    let refused = unsafe { libc::atexit(handler) } != 0;
+    assert!(!refused, "out of memory");
+}

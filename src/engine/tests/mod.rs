@@ -42,7 +42,7 @@ fn cores(driver: Driver, bytes: usize) -> [Core; 2] {
 fn handle(core: &Core) -> Engine {
     static RUNTIME: LazyLock<Runtime> =
         LazyLock::new(|| runtime::Builder::new_current_thread().build().unwrap());
-    let driver = Arc::new(driver::Driver::ended(core.member.inbox().clone(), Clock::start()));
+    let driver = Arc::new(driver::Driver::ended(core.member.clone(), Clock::start()));
     let (mode, mtu) = (core.device().mode(), core.device().mtu());
     Engine::first_of(Handles(vec![Handle { driver, runtime: RUNTIME.handle().clone(), mode, mtu }]))
 }

@@ -136,7 +136,7 @@ impl<F: Frame> Writer<F> {
         rest
     }
 
-    /// Lends `fill` room for up to `wanted` bytes, in a frame if possible and then for at most one
+    /// Lends `fill` up to `wanted` zeroed bytes, in a frame if possible and then for at most one
     /// segment. `fill` returns how many bytes it wrote at the front, and so does this. It is not
     /// called if there is no room.
     ///
@@ -156,6 +156,8 @@ impl<F: Frame> Writer<F> {
         let cell = self.grid.cell_after(self.written);
         let (tail, room) = self.open_tail(cell, self.grid.suits_frames(wanted), spares);
         let lent = &mut tail.vacant()[..room.min(wanted)];
+        // The buffer last held some other connection's bytes.
+        lent.fill(0);
         let len = fill(lent);
         let sum = Sum::of(&lent[..len]);
         tail.grow(len, sum);

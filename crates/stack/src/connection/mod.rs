@@ -39,6 +39,8 @@ pub struct Connection {
     mode: Mode,
     /// The application has let go, so nobody reads.
     released: bool,
+    /// Data from the peer was thrown away unread, so the connection ends with a reset.
+    discarded: bool,
 }
 
 impl Connection {
@@ -80,6 +82,7 @@ impl Connection {
             subflows: Box::new([subflow]),
             mode,
             released: false,
+            discarded: false,
         }
     }
 
@@ -104,20 +107,30 @@ impl Connection {
         let placement = subflow.handle_segment(&mut control, segment);
         self.outgoing.acknowledged = subflow.acknowledged();
         self.incoming.received = subflow.received();
-        if self.released && placement.is_some() {
-            self.discard_unread(now);
+        if self.released {
+            self.discard_unread(now, placement.is_some());
         }
         placement
     }
 
-    /// Nobody will read this data, and a reset tells the peer so (RFC 9293, 3.6.1). That would also
-    /// destroy what is still on its way to the peer, so until then the data is just dropped.
+    /// A reset tells the peer that its data was never read (RFC 9293, 3.6.1; RFC 2525, 2.17). That
+    /// would also destroy what is still on its way to the peer, so it waits until that is there.
     #[cold]
-    fn discard_unread(&mut self, now: Instant) {
-        if self.is_send_finished() && !self.is_receive_finished() {
-            self.abort();
-        } else {
+    fn discard_unread(&mut self, now: Instant, unread: bool) {
+        if unread {
+            self.discarded = true;
             self.consume(now, u64::MAX);
+            // A FIN would pass for a clean end, so one that has not left is taken back.
+            self.outgoing.closed &= !matches!(self.state(), State::Established | State::CloseWait);
+        }
+        if self.discarded && self.acknowledged() == self.written() {
+            self.discarded = false;
+            match self.state() {
+                State::TimeWait if self.multipath().is_none() => {
+                    self.subflows[0].reset(Failure::Aborted)
+                }
+                _ => self.abort(),
+            }
         }
     }
 
@@ -213,12 +226,12 @@ impl Connection {
         self.outgoing.closed = true;
     }
 
-    /// The application has let go. What it wrote is still delivered; after that, more data from
-    /// the peer is answered with a reset, and the wait for the peer's FIN is limited.
+    /// The application has let go. What it wrote is still delivered. Then the peer gets a reset if
+    /// any of its data went unread, and otherwise a limited time for its FIN.
     pub fn release(&mut self, now: Instant) {
         self.shutdown();
         self.released = true;
-        self.consume(now, u64::MAX);
+        self.discard_unread(now, self.incoming.consumed < self.incoming.received);
     }
 
     /// Resets the connection, and abandons whatever is not yet acknowledged.

@@ -97,8 +97,8 @@ impl Connection {
         let mut multipath = self.take_multipath()?;
         let placement = multipath.handle_segment(self, now, subflow, segment, payload);
         self.put_back(multipath);
-        if self.released && placement.is_some() {
-            self.discard_unread(now);
+        if self.released {
+            self.discard_unread(now, placement.is_some());
         }
         placement
     }

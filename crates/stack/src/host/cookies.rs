@@ -3,13 +3,16 @@
 //! Our sequence number holds three bits of segment size and a 29-bit keyed hash. The low bits of
 //! our timestamp, which the peer echoes, hold its other options. The hash covers those too.
 
+use std::collections::BTreeSet;
+use std::mem;
+
 use super::demux::{Place, Secret, Tuple};
 use super::stream::Owner;
 use super::{Host, ListenerId, limits};
 use crate::wire::{self, Envelope};
 use crate::{Connection, Device, Flags, Header, Instant, Span, Timestamps};
 
-/// A cookie is valid in the period of its making and in the next.
+/// A cookie is valid in the epoch of its making and in the next. This is the longest epoch.
 const PERIOD: Span = Span::from_secs(64);
 pub(super) const LIFETIME: Span = Span::from_secs(128);
 /// A peer's announcement is rounded down to one of these.
@@ -53,9 +56,9 @@ impl Offer {
         }
     }
 
-    fn cookie(self, secret: &Secret, tuple: &Tuple, period: u64) -> u32 {
+    fn cookie(self, secret: &Secret, tuple: &Tuple, epoch: u64) -> u32 {
         let options = self.options.unwrap_or(u32::MAX);
-        let words = [self.seq, self.size_index, options, period as u32];
+        let words = [self.seq, self.size_index, options, epoch as u32];
         secret.cookie(tuple, words) & !SIZE_MASK | self.size_index
     }
 
@@ -83,8 +86,45 @@ impl Offer {
     }
 }
 
-fn period(now: Instant) -> u64 {
-    now.as_nanos() / PERIOD.as_nanos()
+/// The cookies that have opened a connection, so that a replay of its first segment opens no other.
+#[derive(Debug, Default)]
+pub(super) struct UsedCookies {
+    /// Those of this epoch, and of the one before.
+    used: [BTreeSet<(u32, u32)>; 2],
+    epoch: u64,
+    /// How many epochs were cut short.
+    skipped: u64,
+}
+
+impl UsedCookies {
+    /// An epoch ends early with this many, which bounds the memory and refuses no fresh cookie.
+    const MOST_PER_EPOCH: usize = 1 << 18;
+
+    /// Brings the epoch up to date, and forgets the cookies that have expired.
+    pub(super) fn advance(&mut self, now: Instant) -> u64 {
+        self.skipped += u64::from(self.used[0].len() >= Self::MOST_PER_EPOCH);
+        let epoch = now.as_nanos() / PERIOD.as_nanos() + self.skipped;
+        for _ in (self.epoch..epoch).take(2) {
+            self.used = [BTreeSet::new(), mem::take(&mut self.used[0])];
+        }
+        self.epoch = epoch;
+        epoch
+    }
+
+    /// When [`advance`](Self::advance) next has memory to free.
+    #[inline]
+    pub(super) fn poll_timeout(&self) -> Option<Instant> {
+        let next = || Instant::ZERO + PERIOD * (self.epoch - self.skipped + 1);
+        self.used.iter().any(|used| !used.is_empty()).then(next)
+    }
+
+    fn contains(&self, ack: &Header) -> bool {
+        self.used.iter().any(|used| used.contains(&(ack.ack, ack.seq)))
+    }
+
+    fn insert(&mut self, ack: &Header) {
+        self.used[0].insert((ack.ack, ack.seq));
+    }
 }
 
 impl<D: Device> Host<D> {
@@ -101,7 +141,7 @@ impl<D: Device> Host<D> {
         let mut envelope = incoming.reversed();
         envelope.configure(&config);
         let mut setup = self.setup(now, &tuple, config);
-        setup.initial_sequence = offer.cookie(&self.secret, &tuple, period(now));
+        setup.initial_sequence = offer.cookie(&self.secret, &tuple, self.used_cookies.advance(now));
         let mut connection = Connection::accept(now, setup, &offer.to_syn(syn));
         let Some(mut answer) = connection.poll_transmit(now, 1).map(|burst| burst.header) else {
             return;
@@ -142,9 +182,12 @@ impl<D: Device> Host<D> {
         self.redeem_cookie(now, listener, incoming, header)
     }
 
-    fn returns_cookie(&self, now: Instant, tuple: &Tuple, ack: &Header) -> bool {
-        let cookie = |period| Offer::of_ack(ack).cookie(&self.secret, tuple, period);
-        [period(now), period(now).wrapping_sub(1)].map(cookie).contains(&ack.ack.wrapping_sub(1))
+    /// Whether `ack` returns a cookie that is ours, valid and unused.
+    fn returns_cookie(&mut self, now: Instant, tuple: &Tuple, ack: &Header) -> bool {
+        let epoch = self.used_cookies.advance(now);
+        let cookie = |epoch| Offer::of_ack(ack).cookie(&self.secret, tuple, epoch);
+        [epoch, epoch.wrapping_sub(1)].map(cookie).contains(&ack.ack.wrapping_sub(1))
+            && !self.used_cookies.contains(ack)
     }
 
     /// Opens the connection that `ack` completes, if it returns a cookie of ours.
@@ -168,6 +211,7 @@ impl<D: Device> Host<D> {
             return None;
         }
         self.link.stats.cookies_accepted += 1;
+        self.used_cookies.insert(ack);
         let config = self.listeners.admit(listener);
         let mut setup = self.setup(now, &tuple, config);
         setup.initial_sequence = cookie;
@@ -175,5 +219,25 @@ impl<D: Device> Host<D> {
         let index = self.insert(now, path, Owner::Handshake(listener), setup, Some(&syn)).index();
         self.streams[index].connection.assume_answered(now);
         Some(Place::new(index, 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn used_cookies_are_forgotten_only_once_they_have_expired() {
+        let (mut used, most) = (UsedCookies::default(), UsedCookies::MOST_PER_EPOCH as u32);
+        let ack = |ack| Header { ack, ..Header::default() };
+        for number in 0..=2 * most {
+            assert_eq!(used.advance(Instant::ZERO), u64::from(number / most));
+            assert_eq!(used.contains(&ack(0)), (1..2 * most).contains(&number));
+            used.insert(&ack(number));
+        }
+        assert_eq!(used.used.each_ref().map(BTreeSet::len), [1, most as usize]);
+        assert_eq!(used.poll_timeout(), Some(Instant::ZERO + PERIOD));
+        used.advance(Instant::ZERO + LIFETIME);
+        assert_eq!(used.poll_timeout(), None);
     }
 }

@@ -45,14 +45,15 @@ impl<D: Device> Host<D> {
     }
 
     /// Lets go of a stream. What was written is still delivered, and then the stream is closed;
-    /// what was not read is thrown away.
+    /// what was not read is thrown away, and makes that close a reset.
     pub fn release(&mut self, now: Instant, id: StreamId) {
-        self.take(now, id, Reader::discard);
         let stream = self.stream_mut(id);
         if stream.connection.state() == State::SynSent && stream.connection.written() == 0 {
             stream.connection.abort();
         }
         stream.connection.release(now);
+        self.take(now, id, Reader::discard);
+        let stream = self.stream_mut(id);
         (stream.owner, stream.shut_down) = (Owner::Lingering(limits::second(now)), true);
         self.lingering += 1;
         self.output.push(id.index());
@@ -142,8 +143,13 @@ impl<D: Device> Host<D> {
             Owner::Lingering(_)
                 if state == State::Closed || stream.connection.is_send_finished() =>
             {
-                let undelivered = stream.unacknowledged() > 0 || stream.lost_writes;
-                self.link.stats.streams_undelivered += u64::from(undelivered);
+                if (stream.unacknowledged() > 0 || stream.lost_writes)
+                    && limits::count(&mut self.link.stats.streams_undelivered)
+                {
+                    let (peer, total) =
+                        (stream.path.tuple().remote, self.link.stats.streams_undelivered);
+                    tracing::warn!(%peer, total, "a closed stream could not deliver its data");
+                }
                 self.lingering -= 1;
                 stream.connection.release_budget();
                 stream.owner = Owner::Nobody;

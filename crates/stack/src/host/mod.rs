@@ -29,6 +29,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 pub use config::{Cidr, CidrError, HostConfig, Resolution};
+use cookies::UsedCookies;
 use demux::{Demux, Secret};
 pub use error::SocketError;
 pub use joins::PortSource;
@@ -78,6 +79,7 @@ pub struct Host<D: Device> {
     keys_drawn: u64,
     port_source: Option<PortSource>,
     listeners: Listeners,
+    used_cookies: UsedCookies,
     neighbours: Neighbours,
     reply_limits: ReplyLimits,
     timers: Timers,
@@ -112,6 +114,7 @@ impl<D: Device> Host<D> {
             keys_drawn: 0,
             port_source: None,
             listeners: Listeners::default(),
+            used_cookies: UsedCookies::default(),
             neighbours: Neighbours::default(),
             reply_limits: ReplyLimits::default(),
             timers: Timers::default(),
@@ -179,8 +182,9 @@ impl<D: Device> Host<D> {
 
     /// When to call [`transmit`](Self::transmit) at the latest.
     pub fn poll_timeout(&self) -> Option<Instant> {
+        let cookies = self.used_cookies.poll_timeout();
         let rations = self.owes_rations().then_some(Instant::ZERO);
-        [self.timers.earliest(), self.neighbours.poll_timeout(), self.upkeep.due, rations]
+        [self.timers.earliest(), self.neighbours.poll_timeout(), self.upkeep.due, rations, cookies]
             .into_iter()
             .flatten()
             .min()

@@ -26,6 +26,9 @@ impl<D: Device> Host<D> {
             }
         }
         self.deal_rations();
+        if self.used_cookies.poll_timeout().is_some_and(|due| due <= now) {
+            self.used_cookies.advance(now);
+        }
         if self.upkeep.due.is_some_and(|due| due <= now) {
             self.shrink(now);
         }

@@ -70,7 +70,7 @@ pub struct HostStats {
     pub cookies_sent: u64,
     /// Connections that a returned cookie opened.
     pub cookies_accepted: u64,
-    /// Segments dropped because they return no valid cookie, while some were out.
+    /// Segments dropped because they return no valid and unused cookie, while some were out.
     pub cookies_rejected: u64,
     /// Resets, cookies and answers to ARP, neighbour discovery or ping that found no room in the ring.
     pub replies_dropped: u64,

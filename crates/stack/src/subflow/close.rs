@@ -50,7 +50,7 @@ impl Subflow {
     }
 
     /// Ends the subflow and tells the peer.
-    pub(super) fn reset(&mut self, failure: Failure) {
+    pub(crate) fn reset(&mut self, failure: Failure) {
         self.owed.reset = Some(self.space.number(self.acceptable_offset()));
         self.fail(failure);
     }

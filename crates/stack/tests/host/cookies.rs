@@ -198,3 +198,21 @@ fn a_cookie_is_still_good_after_a_repeated_syn_has_found_room() {
     let stream = host.accept(listener).unwrap();
     assert_eq!((host.peek(stream), host.connections()), (&b"data"[..], 1));
 }
+
+#[test]
+fn a_cookie_opens_one_connection_however_often_it_is_replayed() {
+    let mut host = host(host_config(2));
+    let listener = clog(&mut host, START, Config::default());
+    let ack = third_segment(&mut host, START, 2, None);
+    let request = tcp_frame(&envelope(2), &ack, b"pay");
+    exchange(&mut host, START, &[&request]);
+    let stream = host.accept(listener).unwrap();
+    host.release(START, stream);
+    exchange(&mut host, START, &[]);
+    assert_eq!(host.connections(), 1);
+    for seconds in [1, 63, 65, 127] {
+        exchange(&mut host, START + SECOND * seconds, &[&request]);
+        assert_eq!(host.accept(listener), None);
+    }
+    assert_eq!((host.stats().cookies_accepted, host.stats().cookies_rejected), (1, 4));
+}

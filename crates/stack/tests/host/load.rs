@@ -267,6 +267,7 @@ fn churn(network: &mut Network, listener: ListenerId, count: usize, config: &Arc
     for _ in 0..count {
         let server = network.hosts[1].accept(listener).unwrap();
         assert_eq!(network.hosts[1].peek(server), b"hello");
+        network.hosts[1].consume(network.now, server, 5);
         network.hosts[1].release(network.now, server);
     }
     network.run_for(SECOND);

@@ -192,7 +192,9 @@ fn a_released_stream_delivers_what_was_written_to_a_slow_reader() {
         network.run_for(SECOND);
         assert!(transfer.read(network.now, &mut network.hosts, usize::MAX) > 0);
     }
-    assert!(network.hosts[1].status(streams[1]).receive_finished);
+    let status = network.hosts[1].status(streams[1]);
+    let reset = Some(longhaul_stack::Failure::Reset.into());
+    assert_eq!((status.receive_finished, status.error), (false, reset), "its data went unread");
     assert_eq!(
         (network.hosts[0].lingering(), network.hosts[0].stats().streams_undelivered),
         (0, 0)

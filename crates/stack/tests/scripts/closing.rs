@@ -116,11 +116,35 @@ fn a_released_stream_is_delivered_whole_to_a_slow_reader() {
 #[test]
 fn data_that_nobody_will_read_is_reset_once_ours_is_delivered() {
     let mut tcp = Script::established(plain());
+    tcp.write(500);
+    tcp.expect("0..500");
     tcp.release();
-    tcp.expect("FIN");
-    tcp.receive("0..1000");
-    tcp.exchange("1000..2000 ack=1", "RST seq=1");
+    tcp.expect("FIN seq=500");
+    tcp.receive("0..1000 ack=0");
+    tcp.exchange("ack=501", "RST seq=501");
     assert_eq!(tcp.connection.failure(), Some(Failure::Aborted));
+}
+
+/// RFC 2525, 2.17.
+#[test]
+fn data_that_crosses_our_fin_is_reset() {
+    for crossing in ["0..1000", "0..1000 FIN", "0..1000 FIN ack=1"] {
+        let mut tcp = Script::established(plain());
+        tcp.release();
+        tcp.expect("FIN");
+        tcp.exchange(crossing, "RST seq=1");
+    }
+}
+
+/// RFC 2525, 2.17.
+#[test]
+fn a_release_with_unread_data_sends_a_reset_and_no_fin() {
+    let mut tcp = Script::established(plain());
+    tcp.receive("0..1000");
+    tcp.write(1000);
+    tcp.expect("0..1000");
+    tcp.release();
+    tcp.exchange("ack=1000", "RST seq=1000");
 }
 
 #[test]
