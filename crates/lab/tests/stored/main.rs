@@ -1,0 +1,3 @@
+//! What users stored with an earlier release still opens, whole.
+
+mod sweep;
