@@ -15,12 +15,13 @@ mod plot;
 #[cfg(feature = "xdp")]
 mod wire;
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
+use longhaul_lab::report::printable;
 
 /// TCP experiments: simulate them, run them on live interfaces, and plot them.
 #[derive(Parser)]
@@ -63,7 +64,7 @@ fn main() -> ExitCode {
     let parsed = Command::try_parse();
     #[cfg(feature = "xdp")]
     let parsed = parsed.map_err(perf::refuse_unsupported);
-    let outcome = match parsed.unwrap_or_else(|error| error.exit()) {
+    let outcome = match parsed.unwrap_or_else(|error| exit_with_usage(&error)) {
         #[cfg(feature = "xdp")]
         Command::Bench(bench) => bench.run(),
         #[cfg(feature = "xdp")]
@@ -86,6 +87,15 @@ fn main() -> ExitCode {
     }
 }
 
+/// A usage error quotes the arguments, so it goes the way of every other message.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    note(error.to_string().trim_end());
+    std::process::exit(error.exit_code())
+}
+
 fn print_completions(shell: Shell) -> Result<()> {
     // Into memory first, because `generate` panics if it cannot write.
     let mut script = Vec::new();
@@ -93,9 +103,15 @@ fn print_completions(shell: Shell) -> Result<()> {
     print(&String::from_utf8_lossy(&script))
 }
 
-/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+/// Writes to standard output, with nothing that a terminal would act on. JSON keeps its value.
 fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    print_with(|output| output.write_all(printable(text).as_bytes()))
+}
+
+/// Lends standard output to `write`. A reader that has had enough, such as `head`, is no error.
+fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut output = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut output).and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
@@ -103,5 +119,5 @@ fn print(text: &str) -> Result<()> {
 
 /// Writes a line to standard error, if anything is there to take it.
 fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable(line));
 }

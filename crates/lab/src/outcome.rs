@@ -1,5 +1,7 @@
 //! What a run measured. Times are seconds and rates bits per second. Rates, shares and
 //! distributions leave out the warm-up; counts cover the whole run, unless they say otherwise.
+//!
+//! Saved runs are these types as JSON, so a new field needs `#[serde(default)]`.
 
 use serde::{Deserialize, Serialize};
 
@@ -23,10 +25,15 @@ pub struct Outcome {
     pub queue_delay: Times,
     /// The goodput of all workloads that are not marked as background.
     pub goodput_bps: f64,
-    /// Jain's index of the foreground flows' goodputs; 1 if there are none.
+    /// Jain's index of the foreground flows' goodputs; 1 if there are none, or if
+    /// [`fairness_undefined`](Self::fairness_undefined).
     pub jain: f64,
-    /// The least goodput of a foreground flow over the greatest; 1 if there are none.
+    /// The least goodput of a foreground flow over the greatest; 1 in the same cases.
     pub throughput_ratio: f64,
+    /// There are several foreground flows, but they never all ran at once after the warm-up, or
+    /// none delivered anything. Reports then give no `jain` and no `throughput_ratio`.
+    #[serde(default)]
+    pub fairness_undefined: bool,
     /// The [convergence time](FlowOutcome::convergence_s) of the foreground flow that starts last.
     pub convergence_s: Option<f64>,
     /// How far the foreground flows lose packets together.
@@ -121,8 +128,18 @@ pub struct WorkloadOutcome {
     pub completed: u64,
     /// Flows of which a connection broke.
     pub failed: u64,
-    /// Connections that ran without ECN although both ends wanted it, because a SYN was lost.
+    /// Connections that ran without ECN although the sender asked for it, or an algorithm needs
+    /// it: the other end has it off, or a SYN was lost.
     pub without_ecn: u64,
+    /// Connections that had ECN for an algorithm that needs it, if no packet of any was marked.
+    #[serde(default)]
+    pub never_marked: u64,
+    /// Connections that fell back from Multipath TCP to plain TCP.
+    #[serde(default)]
+    pub without_mptcp: u64,
+    /// Multipath connections with subflows that never joined.
+    #[serde(default)]
+    pub missing_subflows: u64,
     /// Web arrivals that found `max_active` transfers under way.
     pub refused: u64,
     /// Transfers that were not delivered in full when their deadline passed.

@@ -14,7 +14,6 @@ pub(crate) struct Topology {
     pub channels: Vec<Channel>,
     /// One for each workload.
     pub paths: Vec<Path>,
-    pub bottleneck: usize,
 }
 
 pub(crate) struct Path {
@@ -52,11 +51,7 @@ impl Topology {
             let key = format!("links[{}].{}", index / 2, ["forward", "reverse"][index % 2]);
             channel.validate().map_err(|error| error.under(key))?;
         }
-        let first = scenario.workloads.iter().position(Workload::is_foreground).unwrap_or(0);
-        let bottleneck =
-            channels.iter().position(|channel| channel.monitored).unwrap_or(paths[first].slowest);
-        channels[bottleneck].monitored = true;
-        Ok(Self { channels, paths, bottleneck })
+        Ok(Self { channels, paths })
     }
 }
 

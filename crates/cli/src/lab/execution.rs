@@ -36,6 +36,7 @@ pub(super) struct Execution {
 
 impl Execution {
     pub(super) fn run(&self, experiment: &Experiment) -> Result<()> {
+        Results::check_size(experiment)?;
         self.options().recording.check()?;
         ensure!(
             experiment.points.len() == 1 || (self.trace.is_none() && self.pcap.is_none()),
@@ -64,7 +65,11 @@ impl Execution {
         let results = sweep::run(experiment, options)?;
         drop(meter);
         // Printed first, so that a full disk does not cost the results.
-        crate::print(&if self.json { results.to_json() } else { results.to_text() })?;
+        if self.json {
+            crate::print_with(|output| results.write_json(output))?;
+        } else {
+            crate::print(&results.to_text())?;
+        }
         if let Some(out) = &self.out {
             results.save(out)?;
             crate::note(&format!("Report: {}", out.join("report.html").display()));
@@ -74,6 +79,7 @@ impl Execution {
 
     fn options<'a>(&self) -> Options<'a> {
         let mut options = self.sweeping.options(self.out.clone());
+        options.compact = true;
         options.recording.trace = self.trace.clone();
         options.recording.trace_interval = self.trace_interval.unwrap_or_default();
         options.recording.pcap = self.pcap.clone();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use longhaul_lab::Experiment;
+use longhaul_lab::sweep::Results;
 
 use super::execution::Execution;
 
@@ -33,6 +34,7 @@ impl Run {
             crate::note(how.unwrap_or("The file has no [quick] table, so it runs in full."));
         }
         if self.check {
+            Results::check_size(&experiment)?;
             let (points, runs) = (experiment.points.len(), experiment.runs());
             return crate::print(&format!("points: {points}\nruns: {runs}\n"));
         }

@@ -15,6 +15,7 @@ mod perf;
 #[cfg(feature = "xdp")]
 mod process;
 mod recording;
+mod results;
 mod sweep;
 #[cfg(feature = "xdp")]
 mod wire;

@@ -1,6 +1,7 @@
 //! A workload's totals and completion times.
 
 use longhaul_cc::Span;
+use longhaul_stack::{Info, MptcpStatus, Shortfall};
 
 use super::{Increase, Recorder, bits_per_second};
 use crate::sim::Repairs;
@@ -12,8 +13,12 @@ pub(crate) struct WorkloadMeter {
     pub started: u64,
     pub completed: u64,
     pub failed: u64,
-    /// Connections that opened without ECN, wanted or not.
-    pub without_ecn: u64,
+    /// Connections that ran with ECN and without it, wanted or not.
+    with_ecn: u64,
+    without_ecn: u64,
+    marks: u64,
+    without_mptcp: u64,
+    missing_subflows: u64,
     pub refused: u64,
     pub deadlines_missed: u64,
     pub repairs: Repairs,
@@ -51,7 +56,17 @@ impl WorkloadMeter {
         }
     }
 
+    /// Notes what a connection that delivered data really ran as, and the marks that reached it.
+    pub(crate) fn record_connection(&mut self, sender: &Info, marks: u64) {
+        *if sender.ecn { &mut self.with_ecn } else { &mut self.without_ecn } += 1;
+        self.marks += marks;
+        self.without_mptcp += u64::from(matches!(sender.mptcp, MptcpStatus::FellBack(_)));
+        let is_join = |shortfall: &Shortfall| matches!(shortfall, Shortfall::JoinsFailed(_));
+        self.missing_subflows += u64::from(sender.shortfalls.iter().any(is_join));
+    }
+
     pub(crate) fn outcome(&mut self, workload: &Workload, measured: Span) -> WorkloadOutcome {
+        let needs_ecn = workload.needs_ecn();
         let classes = self.classes.iter().enumerate().filter_map(|(class, recorder)| {
             Some(SizeClass {
                 above_bytes: class.checked_sub(1).map_or(0, |below| self.class_bounds[below]),
@@ -66,7 +81,10 @@ impl WorkloadMeter {
             started: self.started,
             completed: self.completed,
             failed: self.failed,
-            without_ecn: if workload.wants_ecn() { self.without_ecn } else { 0 },
+            without_ecn: if needs_ecn || workload.sender.ecn { self.without_ecn } else { 0 },
+            never_marked: if needs_ecn && self.marks == 0 { self.with_ecn } else { 0 },
+            without_mptcp: self.without_mptcp,
+            missing_subflows: self.missing_subflows,
             refused: self.refused,
             deadlines_missed: self.deadlines_missed,
             retransmits: self.repairs.retransmits,

@@ -5,6 +5,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::axis::{Axis, Scale};
+use super::one_line;
 
 // plotters rounds to whole pixels, so figures are drawn at three times the size that they show at.
 const MAGNIFICATION: u32 = 3;
@@ -274,9 +275,8 @@ fn text_style() -> TextStyle<'static> {
     (FONT, FONT_SIZE).into_font().color(&INK)
 }
 
-/// XML has no way to write control characters.
 fn shortened(text: &str, most: usize) -> String {
-    let text = text.replace(char::is_control, " ");
+    let text = one_line(text);
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,

@@ -1,5 +1,7 @@
 //! Sweep curves: each metric against one swept parameter, with a line for each value of another.
 
+use std::collections::BTreeMap;
+
 use super::{Axis, Chart, MOST_LINES, Style};
 use crate::sweep::{Estimate, Results, metrics};
 use crate::units::{self, Quantity};
@@ -7,6 +9,8 @@ use crate::{Buffer, Experiment};
 
 /// A sweep over many parameters would otherwise give a page that no browser opens.
 const MOST_CHARTS: usize = 120;
+/// A figure with more points than this has plain lines, as markers would only make a smear.
+const MOST_MARKERS: usize = 1000;
 const RUN_CURVES: [&str; 8] = [
     "utilization",
     "goodput_bps",
@@ -72,7 +76,7 @@ struct Layout<'a> {
     axis: Axis,
     style: Style,
     /// The values of `x`, with their places on the axis.
-    places: Vec<(&'a str, f64)>,
+    places: BTreeMap<&'a str, f64>,
     lines: Option<usize>,
     /// Each combination of these gets a figure of its own.
     others: Vec<usize>,
@@ -124,21 +128,22 @@ impl<'a> Layout<'a> {
             .filter_map(|point| Some((point, self.describe(point, &self.others), estimate(point)?)))
             .collect();
         let figures = distinct(points.iter().map(|(_, figure, _)| figure.as_str()));
+        let lines = distinct((0..self.experiment.points.len()).map(|point| self.line_of(point)));
         let chart = |figure: &str| {
             let points = || points.iter().filter(move |(_, other, _)| other == figure);
             let y = Axis::suiting(axis, quantity, points().map(|(.., estimate)| estimate.mean));
             let title =
                 if figure.is_empty() { title.to_owned() } else { format!("{title}, {figure}") };
-            let mut chart = Chart::new(&title, self.style, self.axis.clone(), y);
+            let style = if points().count() > MOST_MARKERS { Style::Lines } else { self.style };
+            let mut chart = Chart::new(&title, style, self.axis.clone(), y);
+            let mut curves = BTreeMap::<_, Vec<_>>::new();
+            for (point, _, Estimate { mean, ci95, .. }) in points() {
+                let curve = curves.entry(self.line_of(*point)).or_default();
+                curve.push((self.place_of(*point), *mean, ci95.unwrap_or(0.0)));
+            }
             // Every line is added, even an empty one, so that it has one colour throughout.
-            for line in distinct((0..self.experiment.points.len()).map(|point| self.line_of(point)))
-            {
-                let on_line = points().filter(|(point, ..)| self.line_of(*point) == line);
-                let mut curve: Vec<_> = on_line
-                    .map(|(point, _, estimate)| {
-                        (self.place_of(*point), estimate.mean, estimate.ci95.unwrap_or(0.0))
-                    })
-                    .collect();
+            for line in &lines {
+                let mut curve = curves.remove(line).unwrap_or_default();
                 curve.sort_by(|a, b| a.0.total_cmp(&b.0));
                 chart.add_with_errors(&self.legend_for(line), curve);
             }
@@ -173,7 +178,7 @@ impl<'a> Layout<'a> {
 
     fn place_of(&self, point: usize) -> f64 {
         let value = &self.experiment.points[point].values[self.x];
-        self.places.iter().find(|(label, _)| label == value).map_or(f64::NAN, |(_, place)| *place)
+        self.places[value.as_str()]
     }
 }
 

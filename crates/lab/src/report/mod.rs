@@ -9,6 +9,7 @@ mod page;
 mod results;
 mod run;
 mod table;
+mod text;
 mod trace;
 
 pub use axis::Axis;
@@ -17,6 +18,8 @@ pub use directory::{Author, Directory, Output};
 pub use page::Page;
 pub use results::results_page;
 pub(crate) use results::results_text;
+pub use text::printable;
+pub(crate) use text::{Printable, one_line};
 pub use trace::trace_page;
 
 use crate::units::Quantity;

@@ -1,7 +1,7 @@
 //! One HTML file that needs nothing else to be read.
 
 use super::directory::{FIGURES, REPORT};
-use super::{Chart, Directory, Output};
+use super::{Chart, Directory, Output, printable};
 use crate::sweep::Error;
 
 const STYLE: &str = include_str!("page.css");
@@ -87,7 +87,11 @@ impl Page {
 }
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 fn slug(title: &str) -> String {

@@ -1,9 +1,9 @@
 //! The report on an experiment.
 
-use super::table::Table;
-use super::{Page, curves, run};
+use super::table::{Table, common_bottleneck};
+use super::{Page, curves, printable, run};
 use crate::Outcome;
-use crate::sweep::{DETAILED_POINTS, Results};
+use crate::sweep::{Results, drawn_points};
 use crate::units::Quantity;
 
 /// The report on an experiment: its sweep curves, then each point's tables and course over time.
@@ -13,15 +13,13 @@ pub fn results_page(results: &Results<'_>) -> Page {
     for text in experiment.description.split("\n\n").filter(|text| !text.is_empty()) {
         page.paragraph(text);
     }
-    page.paragraph(&method(results));
-    if let Some(warning) = results.warning() {
-        page.paragraph(&warning);
-    }
+    notes(results).for_each(|note| page.paragraph(&note));
     Table::of_points(results).add_to(&mut page);
     if experiment.points.len() > 1 {
         page.charts(curves::charts(results));
     }
-    for (point, runs) in experiment.points.iter().zip(&results.outcomes).take(DETAILED_POINTS) {
+    let drawn = drawn_points(experiment);
+    for (point, runs) in experiment.points.iter().zip(&results.outcomes).take(drawn) {
         if !point.values.is_empty() {
             page.heading(&experiment.describe(point));
         }
@@ -29,9 +27,9 @@ pub fn results_page(results: &Results<'_>) -> Page {
         Table::of_flows(runs).add_to(&mut page);
         page.charts(run::charts(&runs[0]));
     }
-    if experiment.points.len() > DETAILED_POINTS {
+    if experiment.points.len() > drawn {
         page.paragraph(&format!(
-            "Only the first {DETAILED_POINTS} points are drawn over time. The saved runs hold every series."
+            "Only the first {drawn} points are drawn over time. The saved runs hold every series."
         ));
     }
     page.listing("Scenario file", &experiment.source);
@@ -45,8 +43,22 @@ pub(crate) fn results_text(results: &Results<'_>) -> String {
         _ => vec![points],
     };
     let mut text: String = tables.iter().map(Table::to_text).collect();
-    text.extend([method(results)].into_iter().chain(results.warning()).map(|line| line + "\n"));
-    text
+    text.extend(notes(results).map(|line| line + "\n"));
+    printable(&text).into_owned()
+}
+
+/// What the figures are of.
+fn notes(results: &Results<'_>) -> impl Iterator<Item = String> {
+    let scale = results.experiment.scaled_down.as_ref();
+    let link = common_bottleneck(results).map(|name| {
+        format!("Utilisation, loss and queue delay are those of the link from {name}.")
+    });
+    let is_undefined = results.outcomes.iter().flatten().any(|run| run.fairness_undefined);
+    let fairness = is_undefined.then(|| {
+        "Fairness is left out where the flows never all ran at once, or delivered nothing.".into()
+    });
+    let scale = scale.map(|how| format!("Scaled down with --quick: {how}"));
+    [scale, Some(method(results)), link, fairness, results.warning()].into_iter().flatten()
 }
 
 fn method(results: &Results<'_>) -> String {

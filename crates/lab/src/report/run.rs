@@ -102,8 +102,10 @@ fn goodput(run: &Outcome) -> Chart {
 
 fn queue(run: &Outcome) -> Chart {
     let mut chart = over_time("Queue delay", "Queue delay", Quantity::Time);
-    let monitored =
-        run.channels.iter().filter_map(|channel| Some((channel, channel.series.as_ref()?)));
+    // The bottleneck comes first, so that it is drawn however many links there are.
+    let others = (0..run.channels.len()).filter(|&index| index != run.bottleneck);
+    let channels = [run.bottleneck].into_iter().chain(others).map(|index| &run.channels[index]);
+    let monitored = channels.filter_map(|channel| Some((channel, channel.series.as_ref()?)));
     for (channel, series) in monitored.take(MOST_LINES) {
         chart.add(
             &format!("{} to {}", channel.from, channel.to),

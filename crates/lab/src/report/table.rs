@@ -1,9 +1,9 @@
 //! The tables of a report, for a page or for a terminal.
 
-use super::{MOST_ROWS, Page};
+use super::{MOST_ROWS, Page, one_line};
 use crate::Outcome;
 use crate::sweep::metrics::{self, Metric};
-use crate::sweep::{Estimate, Results};
+use crate::sweep::{Estimate, Results, caveats};
 
 pub(super) struct Table {
     /// How many columns, from the left, are text.
@@ -18,7 +18,15 @@ impl Table {
     pub(super) fn of_points(results: &Results<'_>) -> Self {
         let rows = (results.experiment.points.iter().zip(&results.outcomes))
             .map(|(point, runs)| (point.values.clone(), runs.iter().collect()));
-        Self::new(results.experiment.parameters.clone(), &metrics::RUN, rows)
+        let points = || results.outcomes.iter();
+        let mut table = Self::new(results.experiment.parameters.clone(), &metrics::RUN, rows);
+        if common_bottleneck(results).is_none() {
+            table.add_column("Bottleneck", points().map(|runs| bottleneck(&runs[0])));
+        }
+        let caveats =
+            |runs: &Vec<Outcome>| caveats::label(runs.iter().flat_map(|it| &it.workloads));
+        table.add_column("Caveats", points().map(caveats));
+        table
     }
 
     pub(super) fn of_flows(runs: &[Outcome]) -> Self {
@@ -30,10 +38,13 @@ impl Table {
         Self::new(vec!["Flow".into(), "Name".into()], &metrics::FLOW, rows)
     }
 
-    /// Empty if every workload is one flow, which has its row among the flows.
+    /// Empty if every workload is one flow, which has its row among the flows, and has no caveat.
     pub(super) fn of_workloads(runs: &[Outcome]) -> Self {
         let count = runs[0].workloads.len();
-        let is_redundant = runs[0].flows.iter().map(|flow| flow.workload).eq(0..count);
+        let caveats =
+            (0..count).map(|index| caveats::label(runs.iter().map(|it| &it.workloads[index])));
+        let is_redundant = runs[0].flows.iter().map(|flow| flow.workload).eq(0..count)
+            && caveats.clone().all(|label| label.is_empty());
         let rows = (0..if is_redundant { 0 } else { count }).map(|index| {
             (
                 vec![group_label(&runs[0], index)],
@@ -43,7 +54,18 @@ impl Table {
         let is_punctual =
             runs.iter().flat_map(|run| &run.workloads).all(|group| group.deadlines_missed == 0);
         let metrics = &metrics::WORKLOAD[..metrics::WORKLOAD.len() - usize::from(is_punctual)];
-        Self::new(vec!["Workload".into()], metrics, rows)
+        let mut table = Self::new(vec!["Workload".into()], metrics, rows);
+        table.add_column("Caveats", caveats);
+        table
+    }
+
+    /// Unless all of its cells are empty.
+    fn add_column(&mut self, title: &str, cells: impl Iterator<Item = String>) {
+        let cells: Vec<_> = cells.take(self.rows.len()).collect();
+        if cells.iter().any(|cell| !cell.is_empty()) {
+            self.header.push(title.to_owned());
+            self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
+        }
     }
 
     /// Each row is its labels, and its subject in every run. Columns without values are left out.
@@ -88,12 +110,13 @@ impl Table {
             return String::new();
         }
         let lines = || [&self.header].into_iter().chain(&self.rows);
-        let width =
-            |column: usize| lines().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        let width = |column: usize| {
+            lines().map(|row| one_line(&row[column]).chars().count()).max().unwrap_or(0)
+        };
         let widths: Vec<_> = (0..self.header.len()).map(|column| width(column).min(200)).collect();
         let lines = lines().map(|row| {
             let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-                let cell = cell.replace(char::is_control, " ");
+                let cell = one_line(cell);
                 if column < self.labels {
                     format!("{cell:<width$}")
                 } else {
@@ -109,6 +132,17 @@ impl Table {
         (self.left_out > 0)
             .then(|| format!("{} more rows are in the JSON and CSV results.", self.left_out))
     }
+}
+
+/// The bottleneck's name, if every point has the same.
+pub(super) fn common_bottleneck(results: &Results<'_>) -> Option<String> {
+    let mut names = results.outcomes.iter().map(|runs| bottleneck(&runs[0]));
+    names.next().filter(|first| names.all(|name| name == *first))
+}
+
+fn bottleneck(run: &Outcome) -> String {
+    let channel = &run.channels[run.bottleneck];
+    one_line(&format!("{} to {}", channel.from, channel.to))
 }
 
 /// A mean over only some of the runs says so.

@@ -25,6 +25,7 @@ impl Link {
             jitter: Duration::ZERO,
             reordering: None,
             monitored: false,
+            monitored_by_default: false,
             ..forward.clone()
         };
         Self { from: from.into(), to: to.into(), forward, reverse }
@@ -56,9 +57,12 @@ pub struct Channel {
     pub jitter: Duration,
     /// Packets that are held back while others pass. Default: none.
     pub reordering: Option<Reordering>,
-    /// Record time series. The first monitored channel is the bottleneck that the headline
-    /// figures describe; without any, it is the slowest on the first foreground workload's path.
+    /// Record time series. The link of the first monitored channel, in the direction of its data,
+    /// is the bottleneck that the headline figures describe. Without any, it is the channel on the
+    /// first foreground workload's path that has the least rate for each connection.
     pub monitored: bool,
+    /// Monitored only as one hop of a chain, which does not choose it as the bottleneck.
+    pub(crate) monitored_by_default: bool,
 }
 
 impl Channel {
@@ -76,6 +80,7 @@ impl Channel {
             jitter: Duration::ZERO,
             reordering: None,
             monitored: false,
+            monitored_by_default: false,
         }
     }
 }

@@ -29,6 +29,9 @@ impl Scenario {
     /// `hosts` in that order. Workloads may begin and end at any of them.
     ///
     /// `rtt` is as for a [dumbbell](Self::dumbbell), from end to end; the hops share it equally.
+    ///
+    /// Every hop gets time series. The bottleneck is the one with the least rate for each
+    /// connection, unless some are singled out as [`monitored`](Channel::monitored).
     pub fn multi_hop(hops: Vec<Channel>, rtt: Duration, mut workloads: Vec<Workload>) -> Self {
         let count = hops.len();
         let names: Vec<String> = (0..=count)
@@ -39,9 +42,12 @@ impl Scenario {
             })
             .collect();
         let delay = share_delay(&names, rtt, &mut workloads);
+        let are_alike = count > 1 && hops.iter().all(|hop| hop.monitored == hops[0].monitored);
         let links = hops.into_iter().zip(names.windows(2)).map(|(hop, ends)| {
             let bdp_rtt = hop.bdp_rtt.or(Some(rtt));
-            Link::new(&ends[0], &ends[1], Channel { delay, bdp_rtt, monitored: true, ..hop })
+            let monitored_by_default = are_alike || (count > 1 && !hop.monitored);
+            let channel = Channel { delay, bdp_rtt, monitored: true, monitored_by_default, ..hop };
+            Link::new(&ends[0], &ends[1], channel)
         });
         let links = links.collect();
         Self { links, hosts: names.iter().map(Host::new).collect(), workloads, ..Self::default() }

@@ -92,10 +92,9 @@ impl Workload {
         !self.background && matches!(self.traffic, Traffic::Long | Traffic::Transfer(_))
     }
 
-    /// Whether both ends ask for ECN, by their settings or by their algorithms.
-    pub(crate) fn wants_ecn(&self) -> bool {
-        let asks = |end: &Config| end.ecn || end.algorithm.build().ecn_policy().required;
-        asks(&self.sender) && asks(&self.receiver)
+    /// Whether the algorithm at either end needs ECN.
+    pub(crate) fn needs_ecn(&self) -> bool {
+        [&self.sender, &self.receiver].iter().any(|end| end.algorithm.build().ecn_policy().required)
     }
 
     /// The sender's algorithm, or `udp`.

@@ -165,7 +165,10 @@ impl Simulator<'_, '_> {
             flow.final_rtt = info.rtt.map(Span::from);
             let meter = &mut self.sources[session.workload].meter;
             meter.repairs.add(&info.counters);
-            meter.without_ecn += u64::from(!info.ecn && session.delivered > 0);
+            if session.delivered > 0 {
+                let receiver = session.connection(Side::Receiver);
+                meter.record_connection(&info, receiver.map_or(0, |it| it.counters().ce_received));
+            }
         }
         session.closed = true;
         for end in &mut session.ends {

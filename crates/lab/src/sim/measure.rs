@@ -76,11 +76,13 @@ impl Simulator<'_, '_> {
         let workloads: Vec<_> = (self.sources.iter_mut())
             .map(|source| source.meter.outcome(source.workload, measured))
             .collect();
-        let goodputs: Vec<f64> = (flows.iter().zip(&self.flows))
-            .filter(|(_, flow)| flow.foreground && !flow.was_done_by(self.warmup))
-            .map(|(outcome, _)| outcome.goodput_bps)
-            .collect();
+        let goodputs = self.competing_goodputs(&flows);
         let foreground = flows.iter().filter(|flow| flow.foreground);
+        let fairness_undefined = foreground.clone().count() > 1 && jain(&goodputs).is_none();
+        let mut synchronization = self.meters.synchronization.outcome();
+        if fairness_undefined {
+            (synchronization.mean_rate, synchronization.global_rate) = (None, None);
+        }
         let latest = foreground.max_by(|a, b| a.start_s.total_cmp(&b.start_s));
         let bottleneck = &channels[self.network.bottleneck];
         Outcome {
@@ -96,8 +98,9 @@ impl Simulator<'_, '_> {
                 .fold(0.0, |total, (outcome, _)| total + outcome.goodput_bps),
             jain: jain(&goodputs).unwrap_or(1.0),
             throughput_ratio: throughput_ratio(&goodputs).unwrap_or(1.0),
+            fairness_undefined,
             convergence_s: latest.and_then(|flow| flow.convergence_s),
-            synchronization: self.meters.synchronization.outcome(),
+            synchronization,
             time_scales: self.meters.time_scales.iter().map(|scale| scale.outcome()).collect(),
             bottleneck: self.network.bottleneck,
             hosts: (self.processors.iter())
@@ -108,6 +111,16 @@ impl Simulator<'_, '_> {
             workloads,
             channels,
         }
+    }
+
+    /// The goodputs of the foreground flows, if there are several and they all ran at one time.
+    fn competing_goodputs(&self, outcomes: &[FlowOutcome]) -> Vec<f64> {
+        let flows = (self.flows.iter().zip(outcomes))
+            .filter(|(flow, _)| flow.foreground && !flow.was_done_by(self.warmup));
+        let last_start = flows.clone().map(|(flow, _)| flow.start).max().unwrap_or_default();
+        let overlap = flows.clone().all(|(flow, _)| !flow.was_done_by(last_start));
+        let goodputs: Vec<_> = flows.map(|(_, outcome)| outcome.goodput_bps).collect();
+        if overlap && goodputs.len() > 1 { goodputs } else { Vec::new() }
     }
 
     fn flow_outcomes(&mut self) -> Vec<FlowOutcome> {

@@ -1,5 +1,6 @@
 //! The simulator: its state, and the loop that takes events in order of time.
 
+mod bottleneck;
 mod endpoint;
 mod flow;
 mod frames;
@@ -119,7 +120,9 @@ pub(crate) fn run(scenario: &Scenario, seed: u64, hooks: Hooks<'_>) -> Result<Ou
 
 impl<'s, 'h> Simulator<'s, 'h> {
     fn new(scenario: &'s Scenario, seed: u64, hooks: Hooks<'h>) -> Result<Self, Error> {
-        let topology = scenario.topology()?;
+        let mut topology = scenario.topology()?;
+        let bottleneck = bottleneck::choose(scenario, &topology);
+        topology.channels[bottleneck].monitored = true;
         let warmup = Instant::ZERO + scenario.warmup.into();
         let processors: Vec<_> = (scenario.hosts.iter().enumerate())
             .filter_map(|(index, host)| Some(Processor::new(index, host.processing?)))
@@ -143,7 +146,7 @@ impl<'s, 'h> Simulator<'s, 'h> {
             ends: Schedule::new(),
             launch_lines: vec![DelayLine::default(); 2 * sources.len()],
             hold: Hold::default(),
-            network: Network::new(&topology, warmup, seed)?,
+            network: Network::new(&topology, bottleneck, warmup, seed)?,
             processors,
             sources,
             meters: Meters::new(scenario, &flows),

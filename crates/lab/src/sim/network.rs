@@ -38,7 +38,12 @@ pub(super) struct Network {
 }
 
 impl Network {
-    pub(super) fn new(topology: &Topology, warmup: Instant, seed: u64) -> Result<Self, Invalid> {
+    pub(super) fn new(
+        topology: &Topology,
+        bottleneck: usize,
+        warmup: Instant,
+        seed: u64,
+    ) -> Result<Self, Invalid> {
         let ports = topology.channels.iter().enumerate().map(|(index, channel)| {
             Ok(Port {
                 model: LinkModel::new(channel, Stream::Channel.seed(seed, index))?,
@@ -63,7 +68,7 @@ impl Network {
             .iter()
             .map(|path| path.channels.each_ref().map(&mut add_route))
             .collect();
-        Ok(Self { ports, bottleneck: topology.bottleneck, steps, first_steps })
+        Ok(Self { ports, bottleneck, steps, first_steps })
     }
 }
 

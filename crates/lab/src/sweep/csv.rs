@@ -1,112 +1,108 @@
-//! The results as CSV tables. Every row starts with the format's version and the swept values.
+//! The results as CSV tables. Every row starts with the format's version and the swept values, and
+//! ends with the scale.
 
+use std::io::{self, Write};
+
+use super::caveats::{self, CAVEATS};
 use super::metrics::{self, Metric};
 use super::{FORMAT, Results};
+use crate::report::one_line;
 use crate::{Outcome, Point};
 
 type Row = Vec<String>;
+type Table = fn(&Results<'_>, &mut dyn Write) -> io::Result<()>;
 
-pub(super) const NAMES: [&str; 6] =
-    ["summary.csv", "runs.csv", "flows.csv", "workloads.csv", "flow-series.csv", "link-series.csv"];
+pub(super) const TABLES: [(&str, Table); 6] = [
+    ("summary.csv", summary),
+    ("runs.csv", runs),
+    ("flows.csv", flows),
+    ("workloads.csv", workloads),
+    ("flow-series.csv", flow_series),
+    ("link-series.csv", link_series),
+];
 
-/// File names and their contents.
-pub(super) fn tables(results: &Results<'_>) -> [(&'static str, Vec<u8>); 6] {
-    let columns =
-        |first: &[&str], rest: Row| first.iter().map(|key| key.to_string()).chain(rest).collect();
-    let flow_series = ["flow", "name", "time_s", "goodput_bps", "window_bytes", "rtt_s"];
-    let link_series =
-        ["from", "to", "time_s", "utilization", "queue_delay_s", "peak_queue_delay_s", "losses"];
-    [
-        ("summary.csv", summary(results)),
-        ("runs.csv", by_run(results, keys(&metrics::RUN), |run| vec![values(&metrics::RUN, run)])),
-        (
-            "flows.csv",
-            by_run(results, columns(&["flow", "name", "cc"], keys(&metrics::FLOW)), flows),
-        ),
-        (
-            "workloads.csv",
-            by_run(results, columns(&["name", "cc"], keys(&metrics::WORKLOAD)), workloads),
-        ),
-        ("flow-series.csv", by_run(results, columns(&flow_series, Row::new()), flows_over_time)),
-        ("link-series.csv", by_run(results, columns(&link_series, Row::new()), links_over_time)),
-    ]
-}
+const CONTEXT: [&str; 3] = ["bottleneck_from", "bottleneck_to", "caveats"];
 
-fn summary(results: &Results<'_>) -> Vec<u8> {
-    let columns =
+fn summary(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
+    let figures =
         metrics::RUN.iter().flat_map(|metric| [metric.key.into(), format!("{}_ci95", metric.key)]);
     let rows = results.experiment.points.iter().enumerate().map(|(index, point)| {
-        let cells = metrics::RUN.iter().flat_map(|metric| {
+        let cells = metrics::RUN.iter().flat_map(move |metric| {
             let estimate = results.estimate(index, metric.value);
             [estimate.map(|estimate| estimate.mean), estimate.and_then(|estimate| estimate.ci95)]
                 .map(number)
         });
-        (point, [results.outcomes[index].len().to_string()].into_iter().chain(cells).collect())
+        let runs = &results.outcomes[index];
+        (point, [runs.len().to_string()].into_iter().chain(cells).chain(context(runs)))
     });
-    table(results, ["seeds".to_owned()].into_iter().chain(columns).collect(), rows)
+    table(results, output, [row(["seeds"]), figures.collect(), row(CONTEXT)].concat(), rows)
 }
 
-fn by_run(results: &Results<'_>, columns: Row, rows: impl Fn(&Outcome) -> Vec<Row>) -> Vec<u8> {
-    let points = results.experiment.points.iter().zip(&results.outcomes);
-    let runs = points.flat_map(|(point, runs)| runs.iter().map(move |run| (point, run)));
-    let rows = runs.flat_map(|(point, run)| {
-        rows(run).into_iter().map(move |row| (point, [vec![run.seed.to_string()], row].concat()))
-    });
-    table(results, [vec!["seed".to_owned()], columns].concat(), rows)
+fn runs(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
+    by_run(results, output, [keys(&metrics::RUN), row(CONTEXT)].concat(), |run| {
+        [[values(&metrics::RUN, run), context(std::slice::from_ref(run)).into()].concat()]
+    })
 }
 
-fn table<'a>(
-    results: &Results<'_>,
-    columns: Row,
-    rows: impl Iterator<Item = (&'a Point, Row)>,
-) -> Vec<u8> {
-    let parameters = results.experiment.parameters.iter().map(|name| format!("sweep.{name}"));
-    let header = [vec!["format".to_owned()], parameters.collect(), columns].concat();
-    let rows = rows.map(|(point, row)| {
-        [vec![FORMAT.to_string()], point.values.iter().map(|value| text(value)).collect(), row]
-            .concat()
-    });
-    let mut writer = ::csv::Writer::from_writer(Vec::new());
-    for row in [header].into_iter().chain(rows) {
-        writer.write_record(row).expect("every row has the header's length");
-    }
-    writer.into_inner().expect("writing to memory cannot fail")
+fn context(runs: &[Outcome]) -> [String; 3] {
+    let bottleneck = &runs[0].channels[runs[0].bottleneck];
+    let caveats = caveats::label(runs.iter().flat_map(|run| &run.workloads));
+    [text(&bottleneck.from), text(&bottleneck.to), caveats]
 }
 
-fn flows(run: &Outcome) -> Vec<Row> {
-    let rows = (1..).zip(&run.flows).map(|(number, flow): (u64, _)| {
-        let labels =
-            vec![number.to_string(), text(&run.workloads[flow.workload].name), text(&flow.cc)];
-        [labels, values(&metrics::FLOW, flow)].concat()
-    });
-    rows.collect()
+fn flows(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
+    let columns = [row(["flow", "name", "cc"]), keys(&metrics::FLOW), row(["workload_caveats"])];
+    by_run(results, output, columns.concat(), |run| {
+        (1..).zip(&run.flows).map(|(number, flow): (u64, _)| {
+            let group = &run.workloads[flow.workload];
+            let labels = vec![number.to_string(), text(&group.name), text(&flow.cc)];
+            [labels, values(&metrics::FLOW, flow), vec![caveats::label([group].into_iter())]]
+                .concat()
+        })
+    })
 }
 
-fn workloads(run: &Outcome) -> Vec<Row> {
-    let rows = run.workloads.iter().map(|group| {
-        [vec![text(&group.name), text(&group.cc)], values(&metrics::WORKLOAD, group)].concat()
-    });
-    rows.collect()
+fn workloads(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
+    let columns = [row(["name", "cc"]), keys(&metrics::WORKLOAD), row(CAVEATS.map(|it| it.key))];
+    by_run(results, output, columns.concat(), |run| {
+        run.workloads.iter().map(|group| {
+            let labels = vec![text(&group.name), text(&group.cc)];
+            let counts = CAVEATS.map(|caveat| (caveat.count)(group).to_string());
+            [labels, values(&metrics::WORKLOAD, group), counts.into()].concat()
+        })
+    })
 }
 
-fn flows_over_time(run: &Outcome) -> Vec<Row> {
-    let rows = (1..).zip(&run.flows).filter_map(|(number, flow): (u64, _)| {
-        let series = flow.series.as_ref()?;
-        let labels = [number.to_string(), text(&run.workloads[flow.workload].name)];
-        Some(over_time(run, labels, &[&series.goodput_bps, &series.window_bytes, &series.rtt_s]))
-    });
-    rows.flatten().collect()
+fn flow_series(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
+    let columns = row(["flow", "name", "time_s", "goodput_bps", "window_bytes", "rtt_s"]);
+    by_run(results, output, columns, |run| {
+        let rows = (1..).zip(&run.flows).filter_map(|(number, flow): (u64, _)| {
+            let series = flow.series.as_ref()?;
+            let labels = [number.to_string(), text(&run.workloads[flow.workload].name)];
+            let columns = [&series.goodput_bps[..], &series.window_bytes, &series.rtt_s];
+            Some(over_time(run, labels, &columns))
+        });
+        rows.flatten()
+    })
 }
 
-fn links_over_time(run: &Outcome) -> Vec<Row> {
-    let rows = run.channels.iter().filter_map(|channel| {
-        let series = channel.series.as_ref()?;
-        let losses: Vec<_> = series.losses.iter().map(|&count| count as f64).collect();
-        let columns =
-            [&series.utilization[..], &series.queue_delay_s, &series.peak_queue_delay_s, &losses];
-        Some(over_time(run, [text(&channel.from), text(&channel.to)], &columns))
-    });
-    rows.flatten().collect()
+fn link_series(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
+    let columns =
+        ["from", "to", "time_s", "utilization", "queue_delay_s", "peak_queue_delay_s", "losses"];
+    by_run(results, output, row(columns), |run| {
+        let rows = run.channels.iter().filter_map(|channel| {
+            let series = channel.series.as_ref()?;
+            let losses: Vec<_> = series.losses.iter().map(|&count| count as f64).collect();
+            let columns = [
+                &series.utilization[..],
+                &series.queue_delay_s,
+                &series.peak_queue_delay_s,
+                &losses,
+            ];
+            Some(over_time(run, [text(&channel.from), text(&channel.to)], &columns))
+        });
+        rows.flatten()
+    })
 }
 
 fn over_time(run: &Outcome, labels: [String; 2], columns: &[&[f64]]) -> Vec<Row> {
@@ -116,6 +112,45 @@ fn over_time(run: &Outcome, labels: [String; 2], columns: &[&[f64]]) -> Vec<Row>
         labels.iter().cloned().chain([time.to_string()]).chain(cells).collect()
     };
     (0..columns[0].len()).map(row).collect()
+}
+
+fn by_run<'a, Rows: IntoIterator<Item = Row>>(
+    results: &'a Results<'_>,
+    output: &mut dyn Write,
+    columns: Row,
+    rows: impl Fn(&'a Outcome) -> Rows,
+) -> io::Result<()> {
+    let points = results.experiment.points.iter().zip(&results.outcomes);
+    let runs = points.flat_map(|(point, runs)| runs.iter().map(move |run| (point, run)));
+    let rows = runs.flat_map(|(point, run)| {
+        rows(run).into_iter().map(move |row| (point, [run.seed.to_string()].into_iter().chain(row)))
+    });
+    table(results, output, [row(["seed"]), columns].concat(), rows)
+}
+
+fn table<'a>(
+    results: &Results<'_>,
+    output: &mut dyn Write,
+    columns: Row,
+    rows: impl Iterator<Item = (&'a Point, impl Iterator<Item = String>)>,
+) -> io::Result<()> {
+    let parameters = results.experiment.parameters.iter().map(|key| text(&format!("sweep.{key}")));
+    let mut writer = ::csv::Writer::from_writer(output);
+    writer
+        .write_record([row(["format"]), parameters.collect(), columns, row(["scale"])].concat())?;
+    let format = FORMAT.to_string();
+    for (point, cells) in rows {
+        writer.write_field(&format)?;
+        for cell in point.values.iter().map(|value| text(value)).chain(cells) {
+            writer.write_field(cell)?;
+        }
+        writer.write_record([results.scale()])?;
+    }
+    writer.flush()
+}
+
+fn row<const N: usize>(cells: [&str; N]) -> Row {
+    cells.map(String::from).into()
 }
 
 fn keys<T>(metrics: &[Metric<T>]) -> Row {
@@ -130,8 +165,13 @@ fn number(value: Option<f64>) -> String {
     value.map_or_else(String::new, |value| value.to_string())
 }
 
-/// A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
+/// A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text. Where
+/// the comma is the decimal sign, a cell also starts after a semicolon.
 fn text(name: &str) -> String {
-    let is_formula = name.starts_with(['=', '+', '-', '@', '\t', '\r']);
-    format!("{}{name}", if is_formula { "'" } else { "" })
+    let name = one_line(name);
+    let cells = name.split_inclusive(';').flat_map(|cell| {
+        let is_formula = cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
+        [if is_formula { "'" } else { "" }, cell]
+    });
+    cells.collect()
 }

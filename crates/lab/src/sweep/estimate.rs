@@ -23,10 +23,15 @@ impl Estimate {
         let first = *samples.first()?;
         let mean = first + samples.iter().map(|sample| sample - first).sum::<f64>() / count;
         let squares: f64 = samples.iter().map(|sample| (sample - mean) * (sample - mean)).sum();
-        let freedom = samples.len() - 1;
+        Some(Self::from_sums(mean, squares, samples.len()))
+    }
+
+    /// `squares` is the sum of the squared deviations from `mean`.
+    pub(super) fn from_sums(mean: f64, squares: f64, samples: usize) -> Self {
+        let (count, freedom) = (samples as f64, samples - 1);
         let ci95 =
             (freedom > 0).then(|| student(freedom) * (squares / (count - 1.0) / count).sqrt());
-        Some(Self { mean, ci95, samples: samples.len() })
+        Self { mean, ci95, samples }
     }
 }
 

@@ -1,9 +1,17 @@
 //! `results.json`: each point is an outcome in which every number is the mean over the seeds.
+//!
+//! It is written a run at a time, since a whole sweep as a JSON tree would take gigabytes.
 
-use serde_json::{Map, Value, json};
+use std::io::{self, Write};
 
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::memory::figures;
+use super::tally::Tally;
 use super::{Estimate, Results};
-use crate::{Experiment, Outcome, Point};
+use crate::Outcome;
+use crate::report::Printable;
 
 /// The version of the result files, JSON and CSV.
 pub const FORMAT: u32 = 1;
@@ -13,75 +21,91 @@ const CURVES: [&str; 4] = ["series", "goodput_series_bps", "series_interval_s", 
 /// What cannot be averaged: the size classes that have transfers differ from run to run.
 const PER_RUN: [&str; 2] = ["seed", "completion_by_size"];
 
-pub(super) fn document(results: &Results<'_>) -> Value {
+/// A point, or the whole document, which has the figures of a point if there is only one.
+#[derive(Serialize)]
+struct Object<'a> {
+    #[serde(flatten)]
+    fields: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<Runs<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    points: Option<Points<'a>>,
+}
+
+struct Runs<'a>(&'a [Outcome]);
+
+impl Serialize for Runs<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(run))
+    }
+}
+
+struct Points<'a>(&'a Results<'a>);
+
+impl Serialize for Points<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((0..self.0.outcomes.len()).map(|index| point(self.0, index)))
+    }
+}
+
+pub(super) fn write(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
     let experiment = results.experiment;
-    let points = experiment.points.iter().zip(&results.outcomes);
-    let points: Vec<_> =
-        points.map(|(settings, outcomes)| point(experiment, settings, outcomes)).collect();
-    let mut document = if let [only] = &points[..] { only.clone() } else { json!({}) };
-    document["format"] = json!(FORMAT);
-    document["longhaul"] = json!(env!("CARGO_PKG_VERSION"));
-    document["name"] = json!(experiment.name);
-    if !experiment.parameters.is_empty() {
-        document["points"] = Value::Array(points);
-    }
-    document
+    let mut document = match experiment.points.len() {
+        1 => point(results, 0),
+        _ => Object { fields: json!({}), runs: None, points: None },
+    };
+    document.fields["format"] = json!(FORMAT);
+    document.fields["longhaul"] = json!(env!("CARGO_PKG_VERSION"));
+    document.fields["name"] = json!(experiment.name);
+    document.fields["scale"] = json!(results.scale());
+    document.fields["scaled_down"] = json!(experiment.scaled_down);
+    document.fields["warning"] = json!(results.warning());
+    document.points = (!experiment.parameters.is_empty()).then_some(Points(results));
+    serde_json::to_writer_pretty(Printable(&mut *output), &document)?;
+    writeln!(output)
 }
 
-fn point(experiment: &Experiment, settings: &Point, outcomes: &[Outcome]) -> Value {
-    let runs: Vec<_> = outcomes.iter().map(|outcome| without(json!(outcome), &CURVES)).collect();
-    let mut point = if let [only] = &runs[..] { only.clone() } else { over_seeds(runs) };
+fn point<'a>(results: &'a Results<'_>, index: usize) -> Object<'a> {
+    let (experiment, outcomes) = (results.experiment, &results.outcomes[index]);
+    let (mut fields, runs) = match &outcomes[..] {
+        [only] => (run(only), None),
+        _ => (over_seeds(outcomes), Some(Runs(outcomes))),
+    };
+    let settings = &experiment.points[index];
     let values = settings.values.iter().map(|value| json!(value));
-    point["parameters"] =
-        Value::Object(experiment.parameters.iter().cloned().zip(values).collect());
-    point["seeds"] = settings.seeds.clone().collect();
-    point
+    fields["parameters"] = experiment.parameters.iter().zip(values).collect();
+    fields["seeds"] = settings.seeds.clone().collect();
+    Object { fields, runs, points: None }
 }
 
-fn over_seeds(runs: Vec<Value>) -> Value {
-    let all: Vec<_> = runs.iter().collect();
-    let mean = |first: &Value, estimate: Estimate| {
-        if estimate.ci95 == Some(0.0) { first.clone() } else { json!(estimate.mean) }
-    };
-    let mut point = without(combine(&all, &mean), &PER_RUN);
-    point["ci95"] = without(combine(&all, &|_, estimate| json!(estimate.ci95)), &PER_RUN);
-    point["runs"] = Value::Array(runs);
-    point
-}
-
-/// The shape that `values` share. What some run lacks is null, as a mean of the rest would mislead.
-fn combine(values: &[&Value], number: &dyn Fn(&Value, Estimate) -> Value) -> Value {
-    let first = values[0];
-    let below = |pick: &dyn Fn(&Value) -> &Value| {
-        combine(&values.iter().map(|value| pick(value)).collect::<Vec<_>>(), number)
-    };
-    match first {
-        Value::Object(fields) => Value::Object(
-            fields
-                .keys()
-                .map(|key| (key.clone(), below(&|value| &value[key])))
-                .collect::<Map<_, _>>(),
-        ),
-        Value::Array(items) => {
-            (0..items.len()).map(|index| below(&|value| &value[index])).collect()
-        }
-        Value::Number(_) => {
-            let samples: Option<Vec<_>> = values.iter().map(|value| value.as_f64()).collect();
-            samples.and_then(Estimate::of).map_or(Value::Null, |estimate| number(first, estimate))
-        }
-        _ => {
-            values.iter().find(|value| !value.is_null()).map_or(Value::Null, |&value| value.clone())
-        }
+fn run(outcome: &Outcome) -> Value {
+    let mut run = json!(figures(outcome));
+    remove(&mut run, &CURVES);
+    if outcome.fairness_undefined {
+        (run["jain"], run["throughput_ratio"]) = (Value::Null, Value::Null);
     }
+    let bottleneck = &outcome.channels[outcome.bottleneck];
+    (run["bottleneck_from"], run["bottleneck_to"]) = (json!(bottleneck.from), json!(bottleneck.to));
+    run
 }
 
-fn without(value: Value, keys: &[&str]) -> Value {
+fn over_seeds(outcomes: &[Outcome]) -> Value {
+    let tally = Tally::of(outcomes.iter().map(run));
+    let mut point = tally.to_json(&|first, Estimate { mean, ci95, .. }| {
+        if ci95 == Some(0.0) { json!(first) } else { json!(mean) }
+    });
+    point["ci95"] = tally.to_json(&|_, estimate| json!(estimate.ci95));
+    remove(&mut point, &PER_RUN);
+    point
+}
+
+fn remove(value: &mut Value, keys: &[&str]) {
     match value {
-        Value::Object(fields) => (fields.into_iter())
-            .filter(|(key, _)| !keys.contains(&key.as_str()))
-            .map(|(key, value)| (key, without(value, keys)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(|item| without(item, keys)).collect(),
-        other => other,
+        Value::Object(fields) => {
+            keys.iter().for_each(|key| drop(fields.remove(*key)));
+            fields.values_mut().for_each(|value| remove(value, keys));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| remove(item, keys)),
+        _ => {}
     }
 }

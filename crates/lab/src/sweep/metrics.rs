@@ -20,9 +20,10 @@ const fn metric<T>(
     Metric { key, title, quantity, value }
 }
 
-/// Fairness says nothing of a single flow.
+/// Fairness says nothing of a single flow, or of flows that did not compete.
 fn among_flows(run: &Outcome, value: Option<f64>) -> Option<f64> {
-    value.filter(|_| run.flows.iter().filter(|flow| flow.foreground).count() > 1)
+    let are_several = run.flows.iter().filter(|flow| flow.foreground).count() > 1;
+    value.filter(|_| are_several && !run.fairness_undefined)
 }
 
 fn of(times: &Times, value: f64) -> Option<f64> {

@@ -19,16 +19,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod caveats;
 mod csv;
 mod estimate;
 pub(crate) mod files;
 mod json;
+mod memory;
 pub(crate) mod metrics;
 mod recording;
 mod results;
 mod runner;
 mod shard;
 mod store;
+mod tally;
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -36,8 +39,8 @@ use std::path::PathBuf;
 
 pub use estimate::Estimate;
 pub use json::FORMAT;
+pub(crate) use memory::drawn_points;
 pub use recording::Recording;
-pub(crate) use results::DETAILED_POINTS;
 pub use results::Results;
 pub use runner::{run, run_shard};
 pub use shard::Shard;
@@ -60,6 +63,9 @@ pub struct Options<'a> {
     pub any_build: bool,
     /// Keep the time series of every run in the results, not only of those that reports draw.
     pub all_series: bool,
+    /// Leave [`Times::cdf`](crate::Times::cdf) empty in the runs that reports do not draw, so that
+    /// memory stays within what [`Results::check_size`] allows. The saved runs are whole.
+    pub compact: bool,
     /// A trace and a capture of the first run.
     pub recording: Recording,
     /// Is told how far the runs are, from their threads.
@@ -94,6 +100,19 @@ pub enum Error {
         run: String,
         /// What went wrong.
         cause: crate::Error,
+    },
+    /// The results would not fit in memory.
+    #[error(
+        "the results would take {} MB of memory, and the limit is {} MB; {cure}",
+        bytes / 1_000_000,
+        memory::MOST_BYTES / 1_000_000
+    )]
+    #[non_exhaustive]
+    TooLarge {
+        /// About how much they would take.
+        bytes: u64,
+        /// What would make them smaller.
+        cure: &'static str,
     },
     /// A file or a directory could not be used.
     #[error("cannot {action} {}: {cause}", path.display())]

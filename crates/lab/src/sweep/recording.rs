@@ -76,6 +76,7 @@ impl Recording {
 
     /// Fails if a file that is not an earlier recording would be lost.
     pub fn check(&self) -> Result<(), Error> {
+        self.check_files_differ()?;
         check_kind(self.trace.as_deref(), "a trace", |start| start.starts_with(TRACE_SIGNATURE))?;
         check_kind(self.pcap.as_deref(), "a simulated capture", is_simulated_capture)
     }

@@ -1,13 +1,11 @@
 //! The outcomes of every run of an experiment.
 
+use std::io::{self, Write};
 use std::path::Path;
 
-use super::{Error, Estimate, csv, json, store};
+use super::{Error, Estimate, caveats, csv, json, memory, store};
 use crate::report::{Author, Directory, Output};
-use crate::{Experiment, Outcome, WorkloadOutcome, report};
-
-/// How many points keep time series in memory and in the report. The saved runs have them all.
-pub(crate) const DETAILED_POINTS: usize = 24;
+use crate::{Experiment, Outcome, report};
 
 const JSON: &str = "results.json";
 
@@ -17,8 +15,9 @@ const JSON: &str = "results.json";
 pub struct Results<'a> {
     /// What was run.
     pub experiment: &'a Experiment,
-    /// For each point, the outcome with each seed. Only the first seed of the first 24 points
-    /// keeps its time series, unless [`Options::all_series`](super::Options::all_series) is set.
+    /// For each point, the outcome with each seed. Only the first seed of the first 24 points (fewer,
+    /// if theirs are very large) keeps its time series, unless
+    /// [`Options::all_series`](super::Options::all_series) is set.
     pub outcomes: Vec<Vec<Outcome>>,
 }
 
@@ -34,25 +33,23 @@ impl Results<'_> {
 
     /// What went wrong with some flows, which would otherwise pass for slow or unfair ones.
     pub fn warning(&self) -> Option<String> {
-        let total = |count: fn(&WorkloadOutcome) -> u64| {
-            self.outcomes.iter().flatten().flat_map(|run| &run.workloads).map(count).sum::<u64>()
-        };
-        let troubles = [
-            (total(|group| group.failed), "flows that lost a connection (`failed`)"),
-            (total(|group| group.refused), "web transfers refused at max_active (`refused`)"),
-            (
-                total(|group| group.without_ecn),
-                "connections left without ECN by a lost SYN (`without_ecn`)",
-            ),
-        ];
-        let found = troubles.iter().filter(|(count, _)| *count > 0);
-        let found: Vec<_> = found.map(|(count, what)| format!("{what}: {count}")).collect();
-        (!found.is_empty()).then(|| format!("Over all runs, {}.", found.join("; ")))
+        caveats::warning(&self.outcomes)
     }
 
     /// The results as one JSON object, without time series.
     pub fn to_json(&self) -> String {
-        format!("{:#}\n", json::document(self))
+        let mut json = Vec::new();
+        self.write_json(&mut json).expect("writing to memory cannot fail");
+        String::from_utf8(json).expect("JSON is UTF-8")
+    }
+
+    /// The same as a stream, in many small writes.
+    pub fn write_json(&self, output: &mut dyn Write) -> io::Result<()> {
+        json::write(self, output)
+    }
+
+    pub(super) fn scale(&self) -> &'static str {
+        if self.experiment.scaled_down.is_some() { "quick" } else { "full" }
     }
 
     /// The main figures as tables for a terminal.
@@ -65,17 +62,29 @@ impl Results<'_> {
     /// It replaces only earlier results as they were written, and never a full run's with those of
     /// one that was scaled down. If another file is in the way, it fails and writes nothing.
     pub fn save(&self, directory: &Path) -> Result<(), Error> {
-        let mut outputs: Vec<Output<'_>> =
-            vec![(JSON, Box::new(|file| file.write_all(self.to_json().as_bytes())))];
-        for (name, bytes) in csv::tables(self) {
-            outputs.push((name, Box::new(move |file| file.write_all(&bytes))));
+        let mut outputs: Vec<Output<'_>> = vec![(JSON, Box::new(|file| self.write_json(file)))];
+        for (name, write) in csv::TABLES {
+            outputs.push((name, Box::new(move |file| write(self, file))));
         }
         report::results_page(self).save(&output_directory(self.experiment, directory), outputs)
     }
 
     /// Fails if [`save`](Self::save) would find a file in its way, so that no run is done in vain.
     pub fn check_directory(experiment: &Experiment, directory: &Path) -> Result<(), Error> {
-        output_directory(experiment, directory).check(csv::NAMES.into_iter().chain([JSON]))
+        let names = csv::TABLES.map(|(name, _)| name);
+        output_directory(experiment, directory).check(names.into_iter().chain([JSON]))
+    }
+
+    /// Fails if the results of `experiment` would take more than 600 MB of memory.
+    pub fn check_size(experiment: &Experiment) -> Result<(), Error> {
+        let [figures, series] = memory::bytes(experiment);
+        let cure = if figures > series {
+            "use fewer seeds, or split the sweep with --set"
+        } else {
+            "raise measurement.series_interval, or monitor fewer links"
+        };
+        let bytes = figures + series;
+        if bytes > memory::MOST_BYTES { Err(Error::TooLarge { bytes, cure }) } else { Ok(()) }
     }
 }
 
@@ -84,11 +93,4 @@ fn output_directory(experiment: &Experiment, path: &Path) -> Directory {
     let mut directory = Directory::new(path, Author::Lab).quick(is_quick);
     directory.was_quick = is_quick && store::holds_only(path, experiment);
     directory
-}
-
-pub(super) fn without_series(mut outcome: Outcome) -> Outcome {
-    outcome.flows.iter_mut().for_each(|flow| flow.series = None);
-    outcome.channels.iter_mut().for_each(|channel| channel.series = None);
-    outcome.workloads.iter_mut().for_each(|workload| workload.goodput_series_bps = Vec::new());
-    outcome
 }

@@ -6,14 +6,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use super::results::{DETAILED_POINTS, without_series};
+use super::memory::{drawn_points, drop_distributions, figures};
 use super::store::{Found, Store};
 use super::{Error, Options, Progress, Recording, Results, Shard};
-use crate::{Experiment, Outcome};
+use crate::{Experiment, Outcome, Point};
 
 /// Runs whatever of `experiment` is not saved yet, and gives the results of all of it.
 pub fn run<'a>(experiment: &'a Experiment, options: Options<'_>) -> Result<Results<'a>, Error> {
-    let mut outcomes = vec![Vec::new(); experiment.points.len()];
+    let room = |point: &Point| Vec::with_capacity(point.seeds.clone().count());
+    let mut outcomes: Vec<_> = experiment.points.iter().map(room).collect();
     for (run, outcome) in Runner::complete(experiment, Shard::WHOLE, &options)?.0 {
         outcomes[run.point].push(outcome);
     }
@@ -40,6 +41,7 @@ struct Runner<'a> {
     options: &'a Options<'a>,
     store: Store,
     first: Option<Run>,
+    drawn_points: usize,
     pending: Vec<Run>,
     taken: AtomicUsize,
     has_failed: AtomicBool,
@@ -65,6 +67,7 @@ impl<'a> Runner<'a> {
             options,
             store: Store::open(options)?,
             first: runs.first().copied(),
+            drawn_points: drawn_points(experiment),
             pending: Vec::new(),
             taken: AtomicUsize::new(0),
             has_failed: AtomicBool::new(false),
@@ -152,9 +155,16 @@ impl<'a> Runner<'a> {
     }
 
     fn kept(&self, run: Run, outcome: Outcome) -> (Run, Outcome) {
-        let is_drawn = run.point < DETAILED_POINTS
+        let is_drawn = run.point < self.drawn_points
             && run.seed == *self.experiment.points[run.point].seeds.start();
-        (run, if is_drawn || self.options.all_series { outcome } else { without_series(outcome) })
+        if is_drawn || self.options.all_series {
+            return (run, outcome);
+        }
+        let mut outcome = figures(&outcome);
+        if self.options.compact {
+            drop_distributions(&mut outcome);
+        }
+        (run, outcome)
     }
 
     fn advance(&self, change: impl FnOnce(&mut Progress)) -> Progress {

@@ -68,6 +68,15 @@ fn a_long_path_gets_what_the_busiest_of_its_hops_leaves() {
     assert_near(outcome.channels[0].utilization, 0.8, 0.001);
     assert_near(outcome.channels[2].loss_rate, 1.0 / 6.0, 0.01);
     assert_near(outcome.channels[4].utilization, 25.0 / 40.0, 0.05);
+    assert_eq!(outcome.bottleneck, 2);
+}
+
+#[test]
+fn of_equal_links_the_one_that_flows_share_is_the_bottleneck() {
+    let links = ["a", "b", "c"].map(|host| link(host, "switch", 10.0, 5));
+    let workloads = ["a", "b"].map(|host| between(host, "c", flows("cubic", 1)));
+    let outcome = run(&network(links.into(), workloads.into()));
+    assert!(outcome.bottleneck == 5 && outcome.utilization > 0.95);
 }
 
 /// A channel with one feeder is worked out ahead of the clock, unless it is monitored.

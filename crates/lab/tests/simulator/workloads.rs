@@ -194,3 +194,16 @@ fn connections_that_a_lost_syn_leaves_without_ecn_are_counted() {
     assert!((8..40).contains(&count("dctcp", 0.1)));
     assert_eq!((count("dctcp", 0.0), count("cubic", 0.1)), (0, 0));
 }
+
+#[test]
+fn multipath_that_fell_back_or_lacks_subflows_is_counted() {
+    let mut bottleneck = channel(100.0, Buffer::Bdp(1.0));
+    bottleneck.loss = Loss::Random(0.5);
+    let outcome = run(&dumbbell(bottleneck, vec![flows("dmctcp(channels=5)", 100)], 0, 20));
+    let lossy = [outcome.workloads[0].without_mptcp, outcome.workloads[0].missing_subflows];
+    assert!(lossy.iter().all(|count| (1..100).contains(count)), "{lossy:?}");
+
+    let alone = vec![flows("dmctcp(channels=5)", 1)];
+    let group = &run(&dumbbell(channel(10.0, Buffer::Bdp(1.0)), alone, 0, 2)).workloads[0];
+    assert_eq!([group.without_mptcp, group.missing_subflows], [0, 0]);
+}

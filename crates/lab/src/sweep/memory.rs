@@ -1,0 +1,98 @@
+//! What a sweep keeps of its runs in memory, and how much that comes to.
+
+use crate::{
+    ChannelOutcome, Experiment, FlowOutcome, HostOutcome, Outcome, Point, SizeClass, TimeScale,
+    Times, Traffic, WorkloadOutcome,
+};
+
+/// The most that the results of a sweep may take.
+pub(super) const MOST_BYTES: u64 = 600_000_000;
+/// The most points whose first run keeps its time series, for the report and the CSV tables.
+const MOST_DRAWN: usize = 24;
+/// Fewer keep them if they would take more than this.
+const MOST_DRAWN_BYTES: u64 = 200_000_000;
+/// An allocation for a short name.
+const NAME_BYTES: usize = 32;
+
+/// How many points, from the first, are drawn over time. The saved runs have every series.
+pub(crate) fn drawn_points(experiment: &Experiment) -> usize {
+    let totals = experiment.points.iter().take(MOST_DRAWN).scan(0, |total, point| {
+        *total += series_bytes(point);
+        Some(*total)
+    });
+    totals.take_while(|&total| total <= MOST_DRAWN_BYTES).count().max(1)
+}
+
+/// About how much the figures of all runs take, and the series of those that are drawn.
+pub(super) fn bytes(experiment: &Experiment) -> [u64; 2] {
+    let points = &experiment.points;
+    let of_runs = |point: &Point| figure_bytes(point) * point.seeds.clone().count() as u64;
+    let drawn = &points[..drawn_points(experiment)];
+    [points.iter().map(of_runs).sum(), drawn.iter().map(series_bytes).sum()]
+}
+
+fn figure_bytes(point: &Point) -> u64 {
+    let scenario = point.scenario();
+    let groups = scenario.workloads.iter().map(|workload| {
+        let classes = match workload.traffic {
+            Traffic::Web(_) => scenario.measurement.size_classes.len() + 1,
+            _ => 1,
+        };
+        size_of::<WorkloadOutcome>() + 2 * NAME_BYTES + classes * size_of::<SizeClass>()
+    });
+    let bytes = size_of::<Outcome>()
+        + scenario.time_scales().len() * size_of::<TimeScale>()
+        + listed_flows(point) * (size_of::<FlowOutcome>() + NAME_BYTES)
+        + groups.sum::<usize>()
+        + 2 * scenario.links.len() * (size_of::<ChannelOutcome>() + 2 * NAME_BYTES)
+        + scenario.hosts.iter().filter(|host| host.processing.is_some()).count()
+            * (size_of::<HostOutcome>() + NAME_BYTES);
+    bytes as u64
+}
+
+fn series_bytes(point: &Point) -> u64 {
+    let scenario = point.scenario();
+    let channels = scenario.links.iter().flat_map(|link| [&link.forward, &link.reverse]);
+    let series = 4 * channels.filter(|channel| channel.monitored).count().max(1)
+        + 3 * listed_flows(point).min(scenario.measurement.series_flows)
+        + scenario.workloads.len();
+    // A series doubles its room as it grows.
+    (series * size_of::<f64>()) as u64 * scenario.series_points().next_power_of_two()
+}
+
+fn listed_flows(point: &Point) -> usize {
+    let workloads = point.scenario().workloads.iter();
+    let listed = workloads.filter(|it| !matches!(it.traffic, Traffic::Web(_) | Traffic::Incast(_)));
+    listed.map(|workload| workload.count as usize).sum()
+}
+
+/// A copy without the time series.
+pub(super) fn figures(outcome: &Outcome) -> Outcome {
+    let flows = outcome.flows.iter().map(|flow| FlowOutcome { series: None, ..flow.clone() });
+    let channels = outcome.channels.iter().map(|it| ChannelOutcome { series: None, ..it.clone() });
+    let workloads = (outcome.workloads.iter())
+        .map(|group| WorkloadOutcome { goodput_series_bps: Vec::new(), ..group.clone() });
+    Outcome {
+        flows: flows.collect(),
+        workloads: workloads.collect(),
+        channels: channels.collect(),
+        queue_delay: outcome.queue_delay.clone(),
+        synchronization: outcome.synchronization.clone(),
+        time_scales: outcome.time_scales.clone(),
+        hosts: outcome.hosts.clone(),
+        ..*outcome
+    }
+}
+
+pub(super) fn drop_distributions(outcome: &mut Outcome) {
+    let clear = |times: &mut Times| times.cdf = Vec::new();
+    clear(&mut outcome.queue_delay);
+    outcome.channels.iter_mut().for_each(|channel| clear(&mut channel.queue_delay));
+    outcome.hosts.iter_mut().for_each(|host| clear(&mut host.ack_cost));
+    for group in &mut outcome.workloads {
+        [&mut group.completion, &mut group.rounds, &mut group.final_rtt]
+            .into_iter()
+            .for_each(clear);
+        group.completion_by_size.iter_mut().for_each(|class| clear(&mut class.completion));
+    }
+}
