@@ -95,7 +95,10 @@ fn recordings_replace_only_their_own_kind() {
     let mut live = fs::read(place.path("p.pcap")).unwrap();
     live[24..28].copy_from_slice(&1_700_000_000_u32.to_le_bytes());
     place.write("live.pcap", live);
-    for flags in ["--trace a.toml", "--trace p.pcap", "--trace t.csv --pcap live.pcap"] {
+    place.write("live.csv", place.read("t.csv").replace("reno #1", "reno to 192.0.2.1:5001"));
+    for flags in
+        ["--trace a.toml", "--trace live.csv", "--trace p.pcap", "--trace t.csv --pcap live.pcap"]
+    {
         assert_refused(&place, &format!("{DUMBBELL} {flags}"), "would overwrite");
     }
 }

@@ -182,3 +182,17 @@ fn results_that_would_not_fit_in_memory_are_refused_beforehand() {
         assert!(!place.path("out").exists());
     }
 }
+
+#[test]
+fn a_mean_of_only_some_seeds_says_so() {
+    let flows = "flow = [{ stop = '2s' }, { start = '1s', start_spread = '2s' }]";
+    let scenario = format!("seeds = 8\n{DUMBBELL}\n{flows}\nsweep.tcp.cc = ['reno', 'cubic']");
+    let forms = Forms::of(&scenario, "");
+    let point = &forms.json["points"][0];
+    let runs = point["runs"].as_array().unwrap();
+    let overlapping = runs.iter().filter(|run| run["jain"].is_number()).count();
+    assert!((1..8).contains(&overlapping) && point["jain"].is_null());
+    let summary = forms.place.read("out/summary.csv");
+    assert!(summary.contains(&format!("jain from {overlapping} of 8 seeds")), "{summary}");
+    assert!(forms.place.read("out/report.html").contains("index (leaving out the seeds"));
+}

@@ -132,8 +132,12 @@ impl<'a> Layout<'a> {
         let chart = |figure: &str| {
             let points = || points.iter().filter(move |(_, other, _)| other == figure);
             let y = Axis::suiting(axis, quantity, points().map(|(.., estimate)| estimate.mean));
-            let title =
+            let mut title =
                 if figure.is_empty() { title.to_owned() } else { format!("{title}, {figure}") };
+            let seeds = |point: usize| self.experiment.points[point].seeds.clone().count();
+            if points().any(|(point, _, estimate)| estimate.samples < seeds(*point)) {
+                title += " (leaving out the seeds that have none)";
+            }
             let style = if points().count() > MOST_MARKERS { Style::Lines } else { self.style };
             let mut chart = Chart::new(&title, style, self.axis.clone(), y);
             let mut curves = BTreeMap::<_, Vec<_>>::new();

@@ -33,8 +33,8 @@ pub(super) const CAVEATS: [Caveat; 6] = [
     Caveat {
         key: "never_marked",
         label: "never marked",
-        explanation: "connections whose algorithm needs ECN marks and got none, because no queue \
-            on their path reached an ecn_threshold",
+        explanation: "connections whose algorithm needs ECN marks and got none, because their \
+            path has no `ecn_threshold` or its queue stayed below it",
         count: |group| group.never_marked,
     },
     Caveat {

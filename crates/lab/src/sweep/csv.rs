@@ -46,8 +46,13 @@ fn runs(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {
 
 fn context(runs: &[Outcome]) -> [String; 3] {
     let bottleneck = &runs[0].channels[runs[0].bottleneck];
-    let caveats = caveats::label(runs.iter().flat_map(|run| &run.workloads));
-    [text(&bottleneck.from), text(&bottleneck.to), caveats]
+    let label = caveats::label(runs.iter().flat_map(|run| &run.workloads));
+    let partial_means = metrics::RUN.iter().filter_map(|metric| {
+        let (count, all) = (runs.iter().filter_map(metric.value).count(), runs.len());
+        (1..all).contains(&count).then(|| format!("{} from {count} of {all} seeds", metric.key))
+    });
+    let caveats = [label].into_iter().filter(|label| !label.is_empty()).chain(partial_means);
+    [text(&bottleneck.from), text(&bottleneck.to), caveats.collect::<Vec<_>>().join(", ")]
 }
 
 fn flows(results: &Results<'_>, output: &mut dyn Write) -> io::Result<()> {

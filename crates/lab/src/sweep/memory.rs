@@ -27,8 +27,18 @@ pub(crate) fn drawn_points(experiment: &Experiment) -> usize {
 pub(super) fn bytes(experiment: &Experiment) -> [u64; 2] {
     let points = &experiment.points;
     let of_runs = |point: &Point| figure_bytes(point) * point.seeds.clone().count() as u64;
-    let drawn = &points[..drawn_points(experiment)];
-    [points.iter().map(of_runs).sum(), drawn.iter().map(series_bytes).sum()]
+    let drawn = points.iter().take(drawn_points(experiment));
+    let series = drawn.map(series_bytes).sum::<u64>().max(largest_series(experiment));
+    [points.iter().map(of_runs).sum(), series]
+}
+
+/// How many runs may go at once, given that each holds its series until it is saved.
+pub(super) fn most_threads(experiment: &Experiment) -> usize {
+    (MOST_BYTES / largest_series(experiment)).max(1) as usize
+}
+
+fn largest_series(experiment: &Experiment) -> u64 {
+    experiment.points.iter().map(series_bytes).max().unwrap_or(1)
 }
 
 fn figure_bytes(point: &Point) -> u64 {
@@ -94,5 +104,24 @@ pub(super) fn drop_distributions(outcome: &mut Outcome) {
             .into_iter()
             .for_each(clear);
         group.completion_by_size.iter_mut().for_each(|class| clear(&mut class.completion));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_series_mean_fewer_drawn_points_and_fewer_threads() {
+        let limits = |hops| {
+            let file = format!(
+                "format = 1\nflow = [{{}}]\nsweep.multi_hop.rtt = ['1s', '2s', '3s']\n\
+                 multi_hop = {{ hops = {hops}, rate = '1Mbit' }}"
+            );
+            let experiment = Experiment::parse("a.toml", file.as_bytes(), &[]).unwrap();
+            (drawn_points(&experiment), most_threads(&experiment))
+        };
+        assert!(matches!(limits(3), (3, 1000..)));
+        assert_eq!(limits(10_000), (1, 1));
     }
 }

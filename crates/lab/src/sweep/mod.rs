@@ -52,7 +52,8 @@ use crate::Experiment;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options<'a> {
-    /// How many runs go at once. Default: one for each core.
+    /// How many runs go at once. Default: one for each core, or fewer if their time series would
+    /// take over 600 MB.
     pub threads: Option<NonZeroUsize>,
     /// Where each finished run is saved, under `runs/`. Those found there are not run again.
     pub directory: Option<PathBuf>,

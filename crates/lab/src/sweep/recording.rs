@@ -13,13 +13,15 @@ use longhaul_trace::{PcapWriter, TraceWriter};
 use super::Error;
 use crate::{Hooks, Outcome, Scenario, TraceSource, limits};
 
-const TRACE_SIGNATURE: &[u8] = b"# longhaul-trace ";
+/// Enough of a file to know a recording by.
+const START_BYTES: u64 = 1 << 16;
+const TRACE_SIGNATURE: &str = "# longhaul-trace 1\n";
 const PCAP_NANOSECOND_MAGIC: u32 = 0xa1b2_3c4d;
 const PCAP_HEADER_BYTES: usize = 24;
 
 /// What to record of a run, as its senders see it. By default, nothing.
 ///
-/// A trace replaces only a trace, and a capture only a simulated capture.
+/// A trace replaces only a simulated trace, and a capture only a simulated capture.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Recording {
@@ -77,7 +79,7 @@ impl Recording {
     /// Fails if a file that is not an earlier recording would be lost.
     pub fn check(&self) -> Result<(), Error> {
         self.check_files_differ()?;
-        check_kind(self.trace.as_deref(), "a trace", |start| start.starts_with(TRACE_SIGNATURE))?;
+        check_kind(self.trace.as_deref(), "a simulated trace", is_simulated_trace)?;
         check_kind(self.pcap.as_deref(), "a simulated capture", is_simulated_capture)
     }
 
@@ -142,13 +144,23 @@ fn check_kind(path: Option<&Path>, kind: &str, is_one: fn(&[u8]) -> bool) -> Res
     let Some(path) = path.filter(|path| path.is_file()) else { return Ok(()) };
     let mut start = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(PCAP_HEADER_BYTES as u64 + 4).read_to_end(&mut start))
+        .and_then(|file| file.take(START_BYTES).read_to_end(&mut start))
         .map_err(Error::writing(path))?;
     if start.is_empty() || is_one(&start) {
         return Ok(());
     }
     let problem = format!("that would overwrite a file that is not {kind}; choose another name");
     Err(Error::writing(path)(io::Error::new(io::ErrorKind::AlreadyExists, problem)))
+}
+
+/// The simulator numbers its connections' names; see [`Names`]. A live one is named by its peer.
+fn is_simulated_trace(start: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(start);
+    let is_numbered = |line: &str| {
+        line.rsplit_once(" #").is_some_and(|(_, number)| number.parse::<u64>().is_ok())
+    };
+    start.starts_with(TRACE_SIGNATURE)
+        && (start.lines().count() <= 2 || start.lines().any(is_numbered))
 }
 
 /// The simulator's clock starts in 1970, so the first packet's second tells it from a live one.

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use super::memory::{drawn_points, drop_distributions, figures};
+use super::memory::{drawn_points, drop_distributions, figures, most_threads};
 use super::store::{Found, Store};
 use super::{Error, Options, Progress, Recording, Results, Shard};
 use crate::{Experiment, Outcome, Point};
@@ -101,8 +101,10 @@ impl<'a> Runner<'a> {
     }
 
     fn simulate_pending(&self) -> Result<Finished, Error> {
-        let threads = self.options.threads.or(thread::available_parallelism().ok());
-        let threads = threads.map_or(1, NonZeroUsize::get).min(self.pending.len());
+        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let default = || cores.min(most_threads(self.experiment));
+        let threads = self.options.threads.map_or_else(default, NonZeroUsize::get);
+        let threads = threads.min(self.pending.len());
         thread::scope(|scope| {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| self.work())).collect();
             let mut finished = Vec::new();
