@@ -6,11 +6,27 @@ use longhaul_stack::State;
 pub(crate) const SIGNATURE: &str = "# longhaul-trace ";
 pub(crate) const VERSION: u32 = 1;
 pub(crate) const NAME_PREFIX: &str = "# connection ";
+/// Before a `# connection` line that had to leave characters out: the name, percent-encoded.
+pub(crate) const EXACT_NAME_PREFIX: &str = "# exact-name ";
 
 /// Columns may be appended without a new version: readers ignore those they do not know.
-pub(crate) const COLUMNS: &str = "time_ns,connection,state,phase,window,threshold,in_flight,\
-    rtt_ns,bytes_acknowledged,bytes_received,retransmits,holes,entries_visited,\
-    segments_received,processing_ns";
+pub(crate) const COLUMNS: [&str; 15] = [
+    "time_ns",
+    "connection",
+    "state",
+    "phase",
+    "window",
+    "threshold",
+    "in_flight",
+    "rtt_ns",
+    "bytes_acknowledged",
+    "bytes_received",
+    "retransmits",
+    "holes",
+    "entries_visited",
+    "segments_received",
+    "processing_ns",
+];
 
 pub(crate) const STATES: [(State, &str); 10] = [
     (State::Established, "established"),
@@ -34,9 +50,4 @@ pub(crate) const PHASES: [(Phase, &str); 4] = [
 
 pub(crate) fn word_for<T: PartialEq>(words: &[(T, &'static str)], value: T) -> &'static str {
     words.iter().find(|(known, _)| *known == value).map_or("other", |(_, word)| word)
-}
-
-/// A word from a later release reads as the default.
-pub(crate) fn value_of<T: Copy + Default>(words: &[(T, &str)], word: &str) -> T {
-    words.iter().find(|(_, known)| *known == word).map_or_else(T::default, |(value, _)| *value)
 }

@@ -22,6 +22,8 @@ mod pcap;
 mod reader;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
+pub mod text;
 mod writer;
 
 pub use longhaul_cc::Phase;

@@ -49,23 +49,131 @@ fn every_field_comes_back_also_from_windows() {
 
 #[test]
 fn a_trace_cut_anywhere_gives_its_whole_lines() {
-    let file = two_samples();
-    for end in "# longhaul-trace 1\n".len()..file.len() {
+    let mut writer = TraceWriter::new(Vec::new()).unwrap();
+    writer.name(7, "é").unwrap();
+    (0..3).for_each(|half| writer.record(7, &sample(2 * half, Phase::Open)).unwrap());
+    let file = writer.finish().unwrap();
+    let whole = read(&file).unwrap();
+    // Cut just before the first `processing_ns`, a row is like a whole one of the lab's.
+    let unknowable = file.windows(5).position(|bytes| bytes == b"1100\n").unwrap();
+    for end in ("# longhaul-trace 1\n".len()..file.len()).filter(|&end| end != unknowable) {
         let part = &file[..end];
         let mut reader = TraceReader::new(part).unwrap();
         let lines = part.iter().filter(|&&byte| byte == b'\n').count();
-        assert_eq!(reader.by_ref().map(Result::unwrap).count(), lines.saturating_sub(2));
+        let records: Vec<_> = reader.by_ref().map(Result::unwrap).collect();
+        assert_eq!(format!("{records:?}"), format!("{:?}", &whole[..lines.saturating_sub(2)]));
         assert_eq!(reader.is_truncated(), !part.ends_with(b"\n"));
     }
 }
 
+const TRACE: &str = "# longhaul-trace 1\n\
+    time_ns,connection,state,phase,window,threshold,in_flight,rtt_ns,bytes_acknowledged,\
+    bytes_received,retransmits,holes,entries_visited,segments_received,processing_ns\n\
+    # connection 0 Orléans,b #1\n\
+    1,0,established,open,14000,,3,4,5,6,7,8,9,10,\n\
+    2,0,established,ecn,14000,2,3,4,5,6,7,8,9,10,\n";
+
+/// [`TRACE`] with every line padded to the same number of cells, and then changed.
+fn resaved(separator: &str, change: impl Fn(&mut Vec<String>)) -> String {
+    let line = |line: &str| {
+        let mut cells: Vec<_> = line.split(',').map(String::from).collect();
+        cells.resize(15, String::new());
+        change(&mut cells);
+        cells.join(separator) + "\r\n"
+    };
+    TRACE.lines().map(line).collect()
+}
+
 #[test]
-fn other_files_later_versions_and_damage_are_named() {
+fn a_trace_saved_again_by_a_spreadsheet_reads_the_same() {
+    let quote = |cells: &mut Vec<String>| cells.iter_mut().for_each(|c| *c = format!("\"{c}\""));
+    let texts = [
+        resaved(",", |_| {}),
+        resaved(",", quote),
+        resaved("\t", |_| {}),
+        resaved(";", |_| {}).replace("14000", "1,4E+04"),
+        resaved(",", |cells| cells.rotate_right(3)),
+        resaved(",", |cells| cells.insert(9, "#N/A".into())).replace("1,,,,,,,,,#N/A", "1"),
+        resaved(",", |cells| cells.rotate_right(3)).trim_end().into(),
+        format!("sep=;\n{}; ;;\n", resaved(";", quote)),
+        TRACE.replace('\n', "\r"),
+        TRACE.replace(",\n", "\n"),
+        TRACE.replace("14000", "14000.0").replace("ecn", " ECN "),
+        TRACE.replace("time_ns", "A title,,\n,,\nTime ns"),
+        TRACE.trim_end().into(),
+        format!("{TRACE}\u{1a}"),
+    ];
+    let marked = format!("\u{feff}{}", resaved("\t", |_| {}));
+    let encoded = [
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        TRACE.chars().map(|letter| letter as u8).collect(),
+    ];
+    let expected = format!("{:?}", read(TRACE.as_bytes()).unwrap());
+    assert!(expected.contains("\"Orléans,b #1\"") && expected.matches("14000").count() == 2);
+    for file in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        let records = read(&file).map_err(|error| error.to_string());
+        let text = String::from_utf8_lossy(&file);
+        assert_eq!(records.map(|records| format!("{records:?}")), Ok(expected.clone()), "{text}");
+    }
+}
+
+#[test]
+fn damage_is_named_with_its_line_in_a_short_plain_message() {
+    let long = format!("\u{1b}[2J\u{9b}{}", "x".repeat(9000));
+    for (old, new, message) in [
+        ("2,0,", "#N/A,0,", "line 5: expected a whole number for `time_ns`, but found `#N/A`"),
+        ("2,0,", ",0,", "line 5: expected a whole number for `time_ns`, but found an empty cell"),
+        ("2,0,", "NaN,0,", "found `NaN`"),
+        ("2,0,", "-2,0,", "found `-2`"),
+        ("2,0,", "2.5,0,", "found `2.5`"),
+        ("2,0,", "1.23457E+11,0,", "a spreadsheet has rounded it"),
+        ("14000", "14.000", "line 4: expected a whole number for `window`"),
+        ("14000", "\"14,000\"", "without thousands separators"),
+        ("14000", "14,000", "line 4: expected 15 cells, but found 16"),
+        ("14000", "\"14000", "line 4: expected a closing quote"),
+        ("14000", &long, "found `\\u{1b}[2J\\u{9b}xxx"),
+        ("14000", &"1".repeat(70_000), "line 4: longer than 64 KiB"),
+        ("ecn", "#REF!", "line 5: expected a word such as `open` for `phase`"),
+        ("holes", "gaps", "line 2: expected one column named `holes`, but found none"),
+        ("holes", "holes,holes", "found several"),
+        ("time_ns", "# time_ns", "line 4: expected the row of column names"),
+        ("trace 1", "trace 2,,,", "format 2, and"),
+        ("trace 1", &format!("trace {long}"), "not a trace"),
+    ] {
+        for line_end in ["\n", "\r\n", "\r"] {
+            let file = TRACE.replace(old, new).replace('\n', line_end);
+            let error = read(file.as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+            assert!(error.len() < 250 && !error.contains(char::is_control), "{error}");
+        }
+    }
+}
+
+#[test]
+fn other_files_are_refused_without_being_read() {
     assert!(matches!(read(b""), Err(ReadError::NotATrace)));
-    assert!(matches!(read(&[0xff; 100_000]), Err(ReadError::NotATrace)));
     assert!(matches!(read(b"# longhaul-trace 2\n"), Err(ReadError::Version(v)) if v == "2"));
-    let error = read(b"# longhaul-trace 1\n1,0,closed,open,x\n").unwrap_err().to_string();
-    assert!(error.starts_with("line 2: expected a whole number for `window`"), "{error}");
+    for byte in [0, 0xff, b'\n', b','] {
+        let endless = std::io::BufReader::new(std::io::repeat(byte));
+        assert!(matches!(TraceReader::new(endless), Err(ReadError::NotATrace)));
+    }
+}
+
+#[test]
+fn a_name_stays_in_one_cell_and_comes_back_whole() {
+    for name in ["x,=1+1", "x;@A1", "a,\"b", "50%2C,é,,", "50%2C", &"n,".repeat(50_000)] {
+        let mut writer = TraceWriter::new(Vec::new()).unwrap();
+        writer.name(3, name).unwrap();
+        let file = String::from_utf8(writer.finish().unwrap()).unwrap();
+        let is_one_cell = |line: &str| line.starts_with("# ") && !line.contains([',', ';', '"']);
+        assert!(file.lines().skip(2).all(is_one_cell), "{file}");
+        let unescaped = format!("# longhaul-trace 1\n# connection 3 {name}\n");
+        for file in [file, unescaped] {
+            let records = read(file.as_bytes()).unwrap();
+            assert!(matches!(&records[..], [Record::Name(3, read)] if read == name), "{file}");
+        }
+    }
 }
 
 #[test]

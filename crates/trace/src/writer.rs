@@ -5,8 +5,11 @@ use std::io::{self, BufWriter, Write};
 
 use longhaul_cc::Phase;
 use longhaul_stack::{Instant, Span, State, TraceSample};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::format::{COLUMNS, NAME_PREFIX, PHASES, SIGNATURE, STATES, VERSION, word_for};
+use crate::format::{
+    COLUMNS, EXACT_NAME_PREFIX, NAME_PREFIX, PHASES, SIGNATURE, STATES, VERSION, word_for,
+};
 
 /// A slow connection's samples reach the file about this soon, so that a killed run keeps them.
 const FLUSH_INTERVAL: Span = Span::from_secs(1);
@@ -24,7 +27,7 @@ impl<W: Write> TraceWriter<W> {
     /// Starts a trace that keeps every sample.
     pub fn new(output: W) -> io::Result<Self> {
         let mut output = BufWriter::with_capacity(1 << 16, output);
-        writeln!(output, "{SIGNATURE}{VERSION}\n{COLUMNS}")?;
+        writeln!(output, "{SIGNATURE}{VERSION}\n{}", COLUMNS.join(","))?;
         output.flush()?;
         let last_kept = HashMap::new();
         Ok(Self { output, interval: Span::ZERO, last_kept, next_flush: Instant::ZERO })
@@ -39,7 +42,14 @@ impl<W: Write> TraceWriter<W> {
 
     /// Gives a connection the name that plots show. Control characters become spaces.
     pub fn name(&mut self, connection: u64, name: &str) -> io::Result<()> {
-        writeln!(self.output, "{NAME_PREFIX}{connection} {}", name.replace(char::is_control, " "))
+        let name = name.replace(char::is_control, " ");
+        // In a spreadsheet these would start another cell, which could be a formula.
+        let one_cell = name.replace([',', ';', '"'], "_");
+        if one_cell != name {
+            let exact = utf8_percent_encode(&name, NON_ALPHANUMERIC);
+            writeln!(self.output, "{EXACT_NAME_PREFIX}{connection} {exact}")?;
+        }
+        writeln!(self.output, "{NAME_PREFIX}{connection} {one_cell}")
     }
 
     /// Adds a sample. `connection` is any number that tells the connections apart.

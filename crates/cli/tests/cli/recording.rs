@@ -54,3 +54,21 @@ fn tcpdump_reads_every_segment_with_a_correct_checksum() {
         number(&result["flows"][0]["packets_sent"]) + number(&result["flows"][1]["packets_sent"]);
     assert_eq!(listing.matches("(correct)").count() as f64, sent);
 }
+
+#[test]
+fn a_capture_is_private_and_holds_headers_only() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let place = Place::new();
+    place.run(&format!("{RUN} --pcap run.pcap"));
+    let path = place.path("run.pcap");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let file = std::fs::read(path).unwrap();
+    let (mut rest, mut frames) = (&file[24..], 0);
+    while let Some((record, frame)) = rest.split_first_chunk::<16>() {
+        let kept = u32::from_le_bytes(record.as_chunks().0[2]) as usize;
+        assert_eq!(kept, 14 + 20 + 4 * usize::from(frame[46] >> 4));
+        (rest, frames) = (&frame[kept..], frames + 1);
+    }
+    assert!(frames > 1000);
+}

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{UTF_16BE, UTF_16LE};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -25,14 +25,12 @@ pub(super) enum Value {
 
 /// The text of a file as any editor saves it, with plain line feeds.
 pub(super) fn decode(bytes: &[u8]) -> String {
-    let encoding = match (Encoding::for_bom(bytes), bytes) {
-        (Some((encoding, _)), _) => encoding,
-        (None, [1..=255, 0, ..]) => UTF_16LE,
-        (None, [0, 1..=255, ..]) => UTF_16BE,
-        (None, _) if str::from_utf8(bytes).is_ok() => UTF_8,
-        (None, _) => WINDOWS_1252,
+    let text = match bytes {
+        // Format 1 allows UTF-16 with no byte-order mark, which the shared decoder cannot tell.
+        [1..=255, 0, ..] => UTF_16LE.decode(bytes).0,
+        [0, 1..=255, ..] => UTF_16BE.decode(bytes).0,
+        _ => longhaul_trace::text::decode(bytes).into(),
     };
-    let text = encoding.decode(bytes).0;
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
     text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ")
 }

@@ -275,7 +275,7 @@ fn text_style() -> TextStyle<'static> {
     (FONT, FONT_SIZE).into_font().color(&INK)
 }
 
-fn shortened(text: &str, most: usize) -> String {
+pub(super) fn shortened(text: &str, most: usize) -> String {
     let text = one_line(text);
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -1,21 +1,38 @@
 //! A trace of any length, reduced to what a plot can show.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::BufRead;
 
-use longhaul_stack::{Instant, Span, TraceSample};
+use longhaul_stack::{Instant, Span, State, TraceSample};
 use longhaul_trace::{ReadError, Record, TraceReader};
+use rangemap::RangeInclusiveSet;
+
+use super::chart::shortened;
+use super::{MOST_LINES, MOST_ROWS};
 
 /// A trace is cut into between half this many slices of time and this many.
 const SLICES: u64 = 1200;
+/// What the open connections that are not among the leaders share, in case they catch up.
+const SPARE_SLICES: u64 = 100_000;
+/// The fewest slices that are added between two prunings.
+const LEAST_GROWTH: usize = 4096;
+/// In characters.
+const LONGEST_NAME: usize = 200;
 
-/// The connections of a trace.
+/// The connections of a trace that are open, or among those that moved the most data.
 pub(super) struct History {
     pub(super) connections: BTreeMap<u64, Connection>,
+    /// How many connections have samples, forgotten ones included.
+    pub(super) count: u64,
     pub(super) origin: Instant,
     pub(super) length: Span,
     pub(super) is_truncated: bool,
     slice_length: Span,
+    /// Connections are numbered in order, so these are a few ranges.
+    sampled: RangeInclusiveSet<u64>,
+    /// How many more slices fit before the next pruning.
+    room: usize,
 }
 
 #[derive(Default)]
@@ -49,17 +66,24 @@ impl History {
         let mut reader = TraceReader::new(input)?;
         let mut history = Self {
             connections: BTreeMap::new(),
+            count: 0,
             origin: Instant::NEVER,
             length: Span::ZERO,
             is_truncated: false,
             slice_length: Span::from_nanos(1),
+            sampled: RangeInclusiveSet::new(),
+            room: LEAST_GROWTH,
         };
-        for record in &mut reader {
+        while let Some(record) = reader.next() {
             match record? {
-                Record::Name(id, name) => {
-                    history.connections.entry(id).or_default().name = Some(name)
+                Record::Name(id, name) => history.name(id, &name),
+                Record::Sample(id, sample) => {
+                    let before = history.connections.get(&id).and_then(Connection::last);
+                    if before.is_some_and(|before| before.time > sample.time) {
+                        return Err(ReadError::Unsorted { line: reader.line(), connection: id });
+                    }
+                    history.add(id, sample);
                 }
-                Record::Sample(id, sample) => history.add(id, sample),
                 _ => {}
             }
         }
@@ -67,25 +91,92 @@ impl History {
         Ok(history)
     }
 
+    fn name(&mut self, id: u64, name: &str) {
+        let is_forgotten = self.sampled.contains(&id) && !self.connections.contains_key(&id);
+        if !is_forgotten {
+            self.connections.entry(id).or_default().name = Some(shortened(name, LONGEST_NAME));
+        }
+    }
+
     fn add(&mut self, id: u64, sample: TraceSample) {
+        let end = if self.count == 0 { sample.time } else { self.origin + self.length };
         self.origin = self.origin.min(sample.time);
-        self.length = self.length.max(sample.time - self.origin);
+        self.length = end.max(sample.time) - self.origin;
         while self.length / SLICES > self.slice_length {
             self.slice_length = self.slice_length * 2;
-            for connection in self.connections.values_mut() {
-                for slice in std::mem::take(&mut connection.slices) {
-                    connection.push(slice, self.slice_length);
-                }
-            }
+            self.connections.values_mut().for_each(|known| known.reslice(self.slice_length));
         }
         let connection = self.connections.entry(id).or_default();
-        connection.first.get_or_insert(sample);
+        if connection.first.is_none() {
+            connection.first = Some(sample);
+            connection.slices.reserve_exact(1);
+            self.count += u64::from(!self.sampled.contains(&id));
+            self.sampled.insert(id..=id);
+        }
         connection.least_rtt = connection.least_rtt.into_iter().chain(sample.rtt).min();
+        let before = connection.slices.len();
         connection.push(Slice::of(sample), self.slice_length);
+        self.room -= connection.slices.len() - before;
+        if self.room == 0 {
+            self.prune();
+        }
+    }
+
+    /// A closed connection can only fall in rank, so what the report won't show of it can go.
+    fn prune(&mut self) {
+        let mut ranking: Vec<_> = (self.connections.iter())
+            .filter_map(|(&id, connection)| Some((Reverse(bytes(connection.last()?)), id)))
+            .collect();
+        ranking.sort_unstable();
+        let open = self.connections.values().filter(|connection| connection.is_open()).count();
+        let share = (SPARE_SLICES / open.max(1) as u64).max(2);
+        for (rank, (_, id)) in ranking.into_iter().enumerate().skip(MOST_LINES) {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            if connection.is_open() {
+                connection.thin(share);
+            } else if rank < MOST_ROWS {
+                connection.reslice(Span::from_nanos(u64::MAX));
+            } else {
+                self.connections.remove(&id);
+            }
+        }
+        // In proportion to what is held, so that pruning costs a constant for each sample.
+        let held: usize = self.connections.values().map(|known| known.slices.len().max(1)).sum();
+        self.room = (held / 2).max(LEAST_GROWTH);
     }
 }
 
+/// The data that a connection has moved, in either direction.
+pub(super) fn bytes(sample: &TraceSample) -> u64 {
+    sample.bytes_acknowledged.saturating_add(sample.bytes_received)
+}
+
 impl Connection {
+    pub(super) fn last(&self) -> Option<&TraceSample> {
+        self.slices.last().map(|slice| &slice.last)
+    }
+
+    fn is_open(&self) -> bool {
+        self.last().is_some_and(|last| !matches!(last.state, State::TimeWait | State::Closed))
+    }
+
+    /// Leaves about `most` slices.
+    fn thin(&mut self, most: u64) {
+        if let (Some(first), Some(last)) = (&self.first, self.last())
+            && self.slices.len() as u64 > most
+        {
+            let nanos = ((last.time - first.time) / most).as_nanos();
+            self.reslice(Span::from_nanos(nanos.checked_next_power_of_two().unwrap_or(nanos)));
+        }
+    }
+
+    fn reslice(&mut self, slice_length: Span) {
+        for slice in std::mem::take(&mut self.slices) {
+            self.push(slice, slice_length);
+        }
+        self.slices.shrink_to_fit();
+    }
+
     fn push(&mut self, slice: Slice, slice_length: Span) {
         let index = |slice: &Slice| slice.last.time.as_nanos() / slice_length.as_nanos();
         match self.slices.last_mut() {

@@ -6,8 +6,8 @@ use std::io::BufRead;
 use longhaul_stack::{Instant, Span, TraceSample};
 use longhaul_trace::ReadError;
 
-use super::history::{Connection, History, Mean, Slice};
-use super::{Chart, MOST_LINES, MOST_ROWS, Page, over_time};
+use super::history::{Connection, History, Mean, Slice, bytes};
+use super::{Axis, Chart, MOST_LINES, MOST_ROWS, Page, Style};
 use crate::units::Quantity;
 
 /// The report on the trace that `input` holds. Memory does not grow with the trace's duration.
@@ -19,24 +19,29 @@ pub fn trace_page(title: &str, input: impl BufRead) -> Result<Page, ReadError> {
     views.sort_by_key(|view| Reverse(view.bytes()));
 
     let mut page = Page::new(title);
-    page.paragraph(&summary(&history, views.len()));
-    let header = ["Connection", "Data", "Time", "Goodput", "Least RTT", "Mean RTT", "Retransmits"];
+    page.paragraph(&summary(&history));
+    let header =
+        ["Connection", "Data", "Start", "Time", "Goodput", "Least RTT", "Mean RTT", "Retransmits"];
     let rows: Vec<_> = views.iter().take(MOST_ROWS).map(View::row).collect();
     page.table(1, &header.map(String::from), &rows);
     views.truncate(MOST_LINES);
     views.sort_by_key(|view| view.id);
-    page.charts(charts(&views));
+    page.charts(charts(&views, axis_start(&history)));
     Ok(page)
 }
 
-fn summary(history: &History, connections: usize) -> String {
+fn summary(history: &History) -> String {
+    let connections = history.count;
     let length = Quantity::Time.print(history.length.as_secs_f64());
     let mut text = match connections {
         0 => "The trace holds no samples.".to_owned(),
         1 => format!("One connection, over {length}."),
         _ => format!("{connections} connections, over {length}."),
     };
-    if connections > MOST_LINES {
+    if connections > MOST_ROWS as u64 {
+        text += &format!(" The table lists the {MOST_ROWS} that moved the most data.");
+    }
+    if connections > MOST_LINES as u64 {
         text += &format!(" The figures show the {MOST_LINES} that moved the most data.");
     }
     if history.is_truncated {
@@ -45,9 +50,18 @@ fn summary(history: &History, connections: usize) -> String {
     text
 }
 
-fn charts(views: &[View<'_>]) -> Vec<Chart> {
+fn charts(views: &[View<'_>], start: Instant) -> Vec<Chart> {
+    let time = match start {
+        Instant::ZERO => "Time".to_owned(),
+        _ => format!("Time after {} s", start.as_secs_f64().round()),
+    };
     let chart = |title, axis, quantity, points: &dyn Fn(&View<'_>) -> Vec<(f64, f64)>| {
-        let mut chart = over_time(title, axis, quantity);
+        let mut chart = Chart::new(
+            title,
+            Style::Lines,
+            Axis::linear(&time, Quantity::Time),
+            Axis::linear(axis, quantity),
+        );
         views.iter().for_each(|view| chart.add(&view.name, points(view)));
         chart
     };
@@ -90,8 +104,11 @@ fn charts(views: &[View<'_>]) -> Vec<Chart> {
     charts
 }
 
-fn bytes(sample: &TraceSample) -> u64 {
-    sample.bytes_acknowledged.saturating_add(sample.bytes_received)
+/// Where the time axis starts: at zero, unless that would squeeze the trace into its last twentieth.
+fn axis_start(history: &History) -> Instant {
+    let seconds = history.origin.as_nanos() / 1_000_000_000;
+    let is_late = history.origin - Instant::ZERO > history.length * 19;
+    Instant::ZERO + Span::from_secs(if is_late { seconds } else { 0 })
 }
 
 fn goodput(before: &TraceSample, after: &TraceSample) -> f64 {
@@ -112,7 +129,7 @@ struct View<'a> {
 impl<'a> View<'a> {
     fn new(history: &'a History, id: u64, connection: &'a Connection) -> Option<Self> {
         let name = connection.name.clone().unwrap_or_else(|| format!("connection {id}"));
-        let (first, last) = (connection.first?, connection.slices.last()?.last);
+        let (first, last) = (connection.first?, *connection.last()?);
         Some(Self { history, connection, id, name, first, last })
     }
 
@@ -129,6 +146,7 @@ impl<'a> View<'a> {
         vec![
             self.name.clone(),
             Quantity::Size.print(self.bytes() as f64),
+            time(Some(self.first.time.as_secs_f64())),
             time(Some((self.last.time - self.first.time).as_secs_f64())),
             goodput.map_or_else(String::new, |rate| Quantity::Rate.print(rate)),
             time(self.connection.least_rtt.map(Span::as_secs_f64)),
@@ -138,7 +156,7 @@ impl<'a> View<'a> {
     }
 
     fn seconds(&self, time: Instant) -> f64 {
-        (time - self.history.origin).as_secs_f64()
+        (time - axis_start(self.history)).as_secs_f64()
     }
 
     fn windows(&self) -> Vec<(f64, f64)> {
@@ -169,3 +187,6 @@ impl<'a> View<'a> {
         points
     }
 }
+
+#[cfg(test)]
+mod tests;

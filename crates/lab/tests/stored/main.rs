@@ -1,3 +1,4 @@
 //! What users stored with an earlier release still opens, whole.
 
 mod sweep;
+mod trace;
