@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::{Controller, registry};
 
 /// A congestion-control algorithm with its parameters. Cheap to clone.
 ///
 /// It parses from `name` or `name(key=value,…)`, for any name in
-/// [`definitions`](crate::definitions), and displays as the same text without spaces.
+/// [`definitions`](crate::definitions), and displays as the same text without spaces. In names,
+/// keys and words, case, `-` and `_` do not matter; they display as they are defined.
 #[derive(Clone)]
 pub struct Algorithm {
     name: Arc<str>,
@@ -41,7 +42,9 @@ impl Algorithm {
 impl Default for Algorithm {
     /// CUBIC.
     fn default() -> Self {
-        "cubic".parse().expect("cubic is built in")
+        static CUBIC: LazyLock<Algorithm> =
+            LazyLock::new(|| "cubic".parse().expect("cubic is built in"));
+        CUBIC.clone()
     }
 }
 
@@ -74,23 +77,6 @@ impl fmt::Debug for Algorithm {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct AlgorithmError(pub(crate) String);
-
-impl AlgorithmError {
-    /// `problem`, then the nearest of the `valid` words to the one `given`, then all of them.
-    pub(crate) fn unknown(problem: &str, given: &str, valid: &[&str]) -> Self {
-        let given = given.to_lowercase();
-        let likeness = |word: &str| {
-            let floor = if word.len() > 2 && given.contains(word) { 0.8 } else { 0.0 };
-            strsim::jaro_winkler(&given, word).max(floor)
-        };
-        let nearest = valid
-            .iter()
-            .filter(|word| likeness(word) >= 0.75)
-            .max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
-        let hint = nearest.map(|word| format!(" (did you mean `{word}`?)")).unwrap_or_default();
-        Self(format!("{problem}{hint}; choose from {}", valid.join(", ")))
-    }
-}
 
 /// Splits a list of algorithms at the commas that are outside parentheses, and trims the items.
 ///

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::uncoupled::Uncoupled;
 use crate::{
-    Algorithm, AlgorithmError, Controller, MAX_SUBFLOWS, Parameter, SyncRate, Value, Values,
+    Algorithm, AlgorithmError, Controller, MAX_SUBFLOWS, Parameter, SyncRate, Value, Values, words,
 };
 
 type Build = dyn Fn(&Values) -> Box<dyn Controller> + Send + Sync;
@@ -111,12 +111,21 @@ impl Definition {
         [self.parameters.clone(), self.common_parameters()].concat()
     }
 
+    /// The setting that goes by `name`, as `newreno` stands for `reno(recovery=newreno)`.
+    pub(crate) fn variant(&self, name: &str) -> Option<String> {
+        self.parameters.iter().find_map(|parameter| match parameter.parse(name)? {
+            value @ Value::Choice(_) if value != parameter.default_value() => {
+                Some(format!("{}({}={value})", self.name, parameter.key()))
+            }
+            _ => None,
+        })
+    }
+
     pub(crate) fn configure(&self, settings: &[(&str, &str)]) -> Result<Algorithm, AlgorithmError> {
-        let values = self.read(settings)?;
+        let (values, pairs) = self.read(settings)?;
         if let Some(rule) = self.rule {
             rule(&values).map_err(|why| AlgorithmError(format!("{}: {why}", self.name)))?;
         }
-        let pairs: Vec<_> = settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let name = match pairs.as_slice() {
             [] => self.name.to_owned(),
             pairs => format!("{}({})", self.name, pairs.join(",")),
@@ -135,24 +144,30 @@ impl Definition {
         })
     }
 
-    fn read(&self, settings: &[(&str, &str)]) -> Result<Values, AlgorithmError> {
+    /// The values, and each setting as it is displayed.
+    fn read(&self, settings: &[(&str, &str)]) -> Result<(Values, Vec<String>), AlgorithmError> {
         let parameters = self.all_parameters();
         let keys: Vec<_> = parameters.iter().map(Parameter::key).collect();
         let mut values = Values::defaults(&parameters);
-        for (position, &(key, text)) in settings.iter().enumerate() {
-            let index = keys.iter().position(|known| *known == key).ok_or_else(|| {
-                AlgorithmError::unknown(
-                    &format!("{} has no parameter `{key}`", self.name),
-                    key,
-                    &keys,
-                )
+        let (mut given, mut pairs) = (Vec::new(), Vec::new());
+        for &(key, text) in settings {
+            let index = words::position(key, &keys).ok_or_else(|| {
+                let choices = words::choices(key, &keys);
+                AlgorithmError(format!("{} has no parameter `{key}`; {choices}", self.name))
             })?;
-            if settings[..position].iter().any(|(earlier, _)| *earlier == key) {
+            if given.contains(&index) {
                 return Err(AlgorithmError(format!("{}: `{key}` is given twice", self.name)));
             }
-            values.set(index, self.parse(&parameters[index], text)?);
+            given.push(index);
+            let value = self.parse(&parameters[index], text)?;
+            values.set(index, value);
+            pairs.push(match value {
+                Value::Choice(word) => format!("{}={word}", keys[index]),
+                Value::Switch(_) => format!("{}={}", keys[index], text.to_lowercase()),
+                _ => format!("{}={text}", keys[index]),
+            });
         }
-        Ok(values)
+        Ok((values, pairs))
     }
 
     pub(crate) fn parse(&self, parameter: &Parameter, text: &str) -> Result<Value, AlgorithmError> {

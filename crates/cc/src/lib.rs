@@ -33,6 +33,8 @@ mod sync_rate;
 mod tests;
 mod time;
 mod uncoupled;
+#[doc(hidden)]
+pub mod words;
 
 #[doc(hidden)]
 pub use algorithm::split_list;

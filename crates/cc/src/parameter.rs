@@ -105,13 +105,13 @@ impl Parameter {
             Domain::Count(range) => {
                 text.parse().ok().filter(|n| range.contains(n)).map(Value::Count)
             }
-            Domain::Switch => match text {
+            Domain::Switch => match text.to_lowercase().as_str() {
                 "on" | "true" | "1" => Some(Value::Switch(true)),
                 "off" | "false" | "0" => Some(Value::Switch(false)),
                 _ => None,
             },
             Domain::Choice(words) => {
-                words.iter().copied().find(|word| *word == text).map(Value::Choice)
+                crate::words::position(text, words).map(|index| Value::Choice(words[index]))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, PoisonError, RwLock};
 
-use crate::{AlgorithmError, Definition, algorithms};
+use crate::{AlgorithmError, Definition, algorithms, words};
 
 static REGISTRY: LazyLock<RwLock<Vec<Definition>>> =
     LazyLock::new(|| RwLock::new(algorithms::built_in()));
@@ -32,9 +32,12 @@ pub fn register(definition: Definition) -> Result<(), AlgorithmError> {
 
 pub(crate) fn find(name: &str) -> Result<Definition, AlgorithmError> {
     let registry = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
-    registry.iter().find(|known| known.name() == name).cloned().ok_or_else(|| {
-        let names: Vec<_> = registry.iter().map(Definition::name).collect();
-        AlgorithmError::unknown(&format!("unknown algorithm `{name}`"), name, &names)
+    let names: Vec<_> = registry.iter().map(Definition::name).collect();
+    words::position(name, &names).map(|index| registry[index].clone()).ok_or_else(|| {
+        let variant = registry.iter().find_map(|known| known.variant(name));
+        let suggestion = variant.as_deref().or_else(|| words::nearest(name, &names));
+        let choices = words::suggest(suggestion, &names);
+        AlgorithmError(format!("unknown algorithm `{name}`; {choices}"))
     })
 }
 

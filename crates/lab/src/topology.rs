@@ -1,9 +1,15 @@
 //! Names resolved to indices, and each workload's path.
 
-use std::collections::{BTreeMap, VecDeque};
+mod graph;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
 use std::time::Duration;
 
-use crate::{Channel, Invalid, Scenario, Traffic, Workload};
+use graph::Graph;
+
+use crate::{Channel, Invalid, Scenario, Traffic, Workload, limits};
 
 /// The bytes of an IPv4 header and a UDP header.
 pub(crate) const UDP_HEADERS: u32 = 28;
@@ -13,10 +19,14 @@ pub(crate) struct Topology {
     /// Every channel, with its `bdp_rtt` filled in.
     pub channels: Vec<Channel>,
     /// One for each workload.
-    pub paths: Vec<Path>,
+    pub paths: Vec<Rc<Path>>,
+    /// The same without repeats: one for each pair of nodes.
+    pub routes: Vec<Rc<Path>>,
 }
 
 pub(crate) struct Path {
+    /// Its index in [`Topology::routes`].
+    pub route: usize,
     /// The channels from sender to receiver, and back.
     pub channels: [Vec<usize>; 2],
     /// Indices into the scenario's hosts, of the sender and the receiver.
@@ -30,90 +40,73 @@ pub(crate) struct Path {
 
 impl Topology {
     pub(crate) fn new(scenario: &Scenario) -> Result<Self, Invalid> {
-        let graph = Graph::new(scenario)?;
+        let mut graph = Graph::new(scenario)?;
         let mut channels: Vec<Channel> = (scenario.links.iter())
             .flat_map(|link| [link.forward.clone(), link.reverse.clone()])
             .collect();
-        let mut paths = Vec::new();
-        let mut longest_rtts = vec![Duration::ZERO; scenario.links.len()];
+        let (mut paths, mut routes) = (Vec::new(), Vec::new());
+        let (mut by_ends, mut route_links) = (HashMap::new(), 0);
+        let mut path_of = |workload: &Workload| {
+            let Workload { from, to, .. } = workload;
+            let route = match by_ends.entry([graph.node("from", from)?, graph.node("to", to)?]) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    let path =
+                        Path::new(routes.len(), *new.key(), &mut graph, &channels, workload)?;
+                    route_links += path.channels[0].len();
+                    if route_links > limits::ROUTE_LINKS {
+                        let most = limits::ROUTE_LINKS;
+                        let problem = format!(
+                            "takes all routes together past the limit of {most} links; let more \
+                             flows share their two ends"
+                        );
+                        return Err(Invalid::new("to", problem));
+                    }
+                    routes.push(Rc::new(path));
+                    *new.insert(routes.len() - 1)
+                }
+            };
+            routes[route].check(workload).map(|()| Rc::clone(&routes[route]))
+        };
         for (index, workload) in scenario.workloads.iter().enumerate() {
-            let path = (graph.path(workload, &channels))
-                .map_err(|error| error.under(format!("workloads[{index}]")))?;
-            let own = workload.rtt.as_ref().map(|rtt| Duration::from_secs_f64(rtt.typical()));
-            for channel in &path.channels[0] {
-                let longest = &mut longest_rtts[channel / 2];
-                *longest = own.unwrap_or(path.rtt).max(*longest);
-            }
-            paths.push(path);
+            paths.push(path_of(workload).map_err(|it| it.under(format!("workloads[{index}]")))?);
         }
+        let longest_rtts = longest_rtts(scenario, &paths, &routes);
         for (index, channel) in channels.iter_mut().enumerate() {
             channel.bdp_rtt.get_or_insert(longest_rtts[index / 2]);
             let key = format!("links[{}].{}", index / 2, ["forward", "reverse"][index % 2]);
             channel.validate().map_err(|error| error.under(key))?;
         }
-        Ok(Self { channels, paths })
+        Ok(Self { channels, paths, routes })
     }
 }
 
-#[derive(Default)]
-struct Node<'a> {
-    /// Each outgoing channel, and where it leads.
-    exits: Vec<(usize, &'a str)>,
-    host: Option<usize>,
+/// For each link, the longest typical round trip of the workloads that cross it.
+fn longest_rtts(scenario: &Scenario, paths: &[Rc<Path>], routes: &[Rc<Path>]) -> Vec<Duration> {
+    let mut of_routes = vec![Duration::ZERO; routes.len()];
+    for (workload, path) in scenario.workloads.iter().zip(paths) {
+        let own = workload.rtt.as_ref().map(|rtt| Duration::from_secs_f64(rtt.typical()));
+        of_routes[path.route] = own.unwrap_or(path.rtt).max(of_routes[path.route]);
+    }
+    let mut of_links = vec![Duration::ZERO; scenario.links.len()];
+    for (path, rtt) in routes.iter().zip(of_routes) {
+        for channel in &path.channels[0] {
+            of_links[channel / 2] = rtt.max(of_links[channel / 2]);
+        }
+    }
+    of_links
 }
 
-struct Graph<'a>(BTreeMap<&'a str, Node<'a>>);
-
-impl<'a> Graph<'a> {
-    fn new(scenario: &'a Scenario) -> Result<Self, Invalid> {
-        let mut graph = Self(BTreeMap::new());
-        for (index, link) in scenario.links.iter().enumerate() {
-            graph.0.entry(&link.from).or_default().exits.push((2 * index, &link.to));
-            graph.0.entry(&link.to).or_default().exits.push((2 * index + 1, &link.from));
-        }
-        for (index, host) in scenario.hosts.iter().enumerate() {
-            let key = format!("hosts[{index}].name");
-            graph.node(&key, &host.name)?;
-            if graph.0.entry(&host.name).or_default().host.replace(index).is_some() {
-                return Err(Invalid::new(key, format!("`{}` is listed twice", host.name)));
-            }
-        }
-        Ok(graph)
-    }
-
-    fn node(&self, key: &str, name: &str) -> Result<&Node<'a>, Invalid> {
-        self.0.get(name).ok_or_else(|| {
-            let nearest = self.0.keys().min_by_key(|known| {
-                strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase())
-            });
-            let nearest = nearest.copied().unwrap_or_default();
-            Invalid::new(key, format!("no link ends at `{name}`; did you mean `{nearest}`?"))
-        })
-    }
-
-    /// The channels of the shortest path, by breadth-first search.
-    fn route(&self, from: &'a str, to: &'a str) -> Option<Vec<usize>> {
-        let mut reached_by = BTreeMap::from([(from, None)]);
-        let mut frontier = VecDeque::from([from]);
-        while !reached_by.contains_key(to) {
-            let name = frontier.pop_front()?;
-            for &(channel, next) in &self.0[name].exits {
-                reached_by.entry(next).or_insert_with(|| {
-                    frontier.push_back(next);
-                    Some((channel, name))
-                });
-            }
-        }
-        let backwards = std::iter::successors(reached_by[to], |(_, before)| reached_by[before]);
-        let mut route: Vec<usize> = backwards.map(|(channel, _)| channel).collect();
-        route.reverse();
-        Some(route)
-    }
-
-    fn path(&self, workload: &'a Workload, channels: &[Channel]) -> Result<Path, Invalid> {
-        let (from, to) = (&workload.from, &workload.to);
-        let hosts = [self.node("from", from)?.host, self.node("to", to)?.host];
-        let there = self.route(from, to).ok_or_else(|| {
+impl Path {
+    fn new(
+        route: usize,
+        ends: [usize; 2],
+        graph: &mut Graph<'_>,
+        channels: &[Channel],
+        Workload { from, to, .. }: &Workload,
+    ) -> Result<Self, Invalid> {
+        let hosts = ends.map(|node| graph.host(node));
+        let there = graph.route(ends[0], ends[1]).ok_or_else(|| {
             Invalid::new("to", format!("no path leads from `{from}` to `{to}`; add a link"))
         })?;
         let by_rate =
@@ -124,13 +117,9 @@ impl<'a> Graph<'a> {
         let both_ways = || there.iter().chain(&back).map(|&channel| &channels[channel]);
         let rtt = both_ways().map(|channel| channel.delay).sum();
         let mtu = both_ways().map(|channel| channel.mtu).fold(u32::MAX, u32::min);
-        let path = Path { channels: [there, back], hosts, mtu, rtt, slowest };
-        path.check(workload)?;
-        Ok(path)
+        Ok(Self { route, channels: [there, back], hosts, mtu, rtt, slowest })
     }
-}
 
-impl Path {
     fn check(&self, workload: &Workload) -> Result<(), Invalid> {
         let (rtt, mtu) = (self.rtt, self.mtu);
         if let Some(own) = &workload.rtt

@@ -24,17 +24,42 @@ fn a_choice_displays_as_text_that_parses_again() {
 }
 
 #[test]
+fn case_hyphens_and_underscores_do_not_matter() {
+    for (text, shown) in [
+        ("CUBIC", "cubic"),
+        ("H-TCP(RTT-scaling=OFF)", "htcp(rtt_scaling=off)"),
+        ("HighSpeed_LP", "highspeed-lp"),
+        ("Reno(Recovery=New-Reno)", "reno(recovery=newreno)"),
+    ] {
+        assert_eq!(text.parse::<Algorithm>().unwrap().to_string(), shown);
+    }
+    assert_says(&error("dctcp(g=1,G=1)"), &["twice"]);
+}
+
+#[test]
+fn a_suggestion_is_what_was_meant_and_works() {
+    for (text, meant) in [
+        ("NewReno", "reno(recovery=newreno)"),
+        ("sack", "reno(recovery=sack)"),
+        ("TcpCubic", "cubic"),
+        ("westwood+", "westwood"),
+    ] {
+        assert_says(&error(text), &[&format!("did you mean `{meant}`?")]);
+        meant.parse::<Algorithm>().unwrap();
+    }
+    assert!(!error("ledbat").contains("did you mean"));
+}
+
+#[test]
 fn errors_name_the_cause_and_the_cure() {
     assert_says(&error("cubik"), &["`cubik`", "did you mean `cubic`", "tahoe, reno", "olia"]);
-    assert_says(&error("H-TCP"), &["did you mean `htcp`"]);
-    assert_says(&error("newreno"), &["did you mean `reno`"]);
     assert_says(&error("dctcp(alfa=1)"), &["`alfa`", "did you mean `alpha`", "g, alpha", "sync"]);
     assert_says(&error("dctcp(g=2)"), &["`g`", "from 0.0001 to 1", "`2`"]);
     assert_says(&error("dctcp(g=NaN)"), &["from 0.0001 to 1"]);
     assert_says(&error("dctcp(cwr=maybe)"), &["on or off"]);
     assert_says(&error("dctcp(g=1,g=1)"), &["twice"]);
     assert_says(&error("dmctcp(channels=2.5)"), &["whole number from 1 to 16"]);
-    assert_says(&error("dmctcp(subflows=2)"), &["choose from channels, sync"]);
+    assert_says(&error("dmctcp(subflows=2)"), &["one of: channels, sync"]);
     assert_says(&error("reno(recovery=fast)"), &["classic, newreno, sack"]);
     assert_says(&error("vegas(alpha=5)"), &["must not exceed `beta` (4)"]);
     for text in ["dctcp(g=1", "dctcp(g)", "dctcp(g=1)x", "("] {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use longhaul_lab::{Experiment, FileError, units};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use longhaul_lab::{Buffer, Experiment, FileError, units};
 
 use super::execution::Execution;
 
@@ -50,6 +50,12 @@ pub(crate) struct Dumbbell {
 
 impl Dumbbell {
     pub(crate) fn run(self) -> Result<()> {
+        if let Some(loss) = &self.loss {
+            units::loss(loss).context("--loss")?;
+        }
+        if let (Ok(buffer), Ok(rtt)) = (units::buffer(&self.buffer), units::time(&self.rtt)) {
+            check_buffer(buffer, rtt)?;
+        }
         let experiment = Experiment::parse("dumbbell", self.scenario_file()?.as_bytes(), &[]);
         self.execution.run(&experiment.map_err(blame_flag)?)
     }
@@ -93,6 +99,15 @@ impl Dumbbell {
         }
         Ok(file)
     }
+}
+
+/// Refuses a `--buffer` that is a share of nothing.
+pub(crate) fn check_buffer(buffer: Buffer, rtt: Duration) -> Result<()> {
+    ensure!(
+        !(matches!(buffer, Buffer::Bdp(_)) && rtt.is_zero()),
+        "--buffer: a share of the BDP is one packet when --rtt is 0; give a size such as 100pkt"
+    );
+    Ok(())
 }
 
 /// JSON's strings are TOML's too.

@@ -7,6 +7,9 @@ mod progress;
 mod run;
 mod sweeping;
 
+#[cfg(feature = "xdp")]
+pub(crate) use dumbbell::check_buffer;
+
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]

@@ -33,6 +33,9 @@ impl Run {
             let how = experiment.scaled_down.as_deref();
             crate::note(how.unwrap_or("The file has no [quick] table, so it runs in full."));
         }
+        for warning in &experiment.warnings {
+            crate::note(&format!("warning: {warning}"));
+        }
         if self.check {
             Results::check_size(&experiment)?;
             let (points, runs) = (experiment.points.len(), experiment.runs());

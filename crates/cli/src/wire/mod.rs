@@ -43,10 +43,10 @@ pub(crate) struct Wire {
     #[arg(long, value_name = "SIZE", value_parser = units::buffer, default_value = "1bdp")]
     buffer: Buffer,
     /// Random loss from IF_A to IF_B: 1e-4, 0.01%.
-    #[arg(long, value_name = "P", value_parser = units::probability, allow_hyphen_values = true)]
+    #[arg(long, value_name = "P", value_parser = units::loss, allow_hyphen_values = true)]
     loss: Option<f64>,
     /// Random loss from IF_B to IF_A.
-    #[arg(long, value_name = "P", value_parser = units::probability)]
+    #[arg(long, value_name = "P", value_parser = units::loss)]
     reverse_loss: Option<f64>,
     /// Mark ECN-capable packets that find this much queued, each way: 20pkt.
     #[arg(long, value_name = "SIZE", value_parser = units::buffer)]
@@ -108,6 +108,7 @@ impl Wire {
     }
 
     fn models(&self, mtu: u32) -> Result<[LinkModel; 2]> {
+        crate::lab::check_buffer(self.buffer, self.rtt)?;
         let mut channel = Channel::new(self.rate);
         channel.delay = self.rtt / 2;
         channel.mtu = mtu;

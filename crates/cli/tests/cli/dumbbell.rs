@@ -55,6 +55,8 @@ fn refusals_name_the_flag_and_the_cure() {
         ("--rate 1Gbit --rtt 1ms --flows reno:0", "--flows", "1 or more"),
         ("--rate 1Gbit --rtt 1ms --flows reno:9999999", "--flows", "200000"),
         ("--rate 1Gbit --rtt 1ms --duration 5s --warmup 5s", "--warmup", "shorten"),
+        ("--rate 1Gbit --rtt 1ms --loss 1", "--loss", "write 1%"),
+        ("--rate 1Gbit --rtt 0", "--buffer", "one packet"),
         ("--rate 10Tbit --rtt 10s", "buffer", "limit"),
     ] {
         let message = Place::new().refusal(&format!("lab dumbbell {flags}"));

@@ -112,6 +112,42 @@ fn a_new_report_replaces_only_its_own_old_figures() {
 }
 
 #[test]
+fn a_key_that_changes_nothing_labels_no_row() {
+    let place = prepared();
+    let own_cc = SWEEP.replace("{ web", "{ cc = 'reno', web");
+    place.write("own.toml", &own_cc);
+    assert!(place.refusal("lab run own.toml --set tcp.cc=bbr").contains("changes nothing"));
+    place.write("swept.toml", own_cc + "tcp.cc = ['bbr']");
+    let output = place.run("lab run swept.toml --set seeds=1 --json");
+    assert!(text(&output.stderr).contains("warning: swept.toml:10: `sweep.tcp.cc`"));
+    let results = json(&output);
+    assert_eq!(results["points"][0]["parameters"]["tcp.cc"], "bbr (no effect)");
+    assert!(results["warning"].as_str().unwrap().contains("changes nothing"));
+}
+
+#[test]
+fn escapes_in_a_file_do_not_reach_the_terminal() {
+    let place = Place::new();
+    let escape = r"\u001b[2J\u009b";
+    for (more, is_valid) in [
+        (format!("[quick]\ndescription = \"{escape}\""), true),
+        (format!("flow.name = [\"{escape}\", 'b']"), true),
+        (format!("\"{escape}\" = 1"), false),
+        (format!("flow.start = \"{escape}\""), false),
+    ] {
+        place.write("a.toml", format!("{SWEEP}{more}"));
+        let command = "lab run a.toml --quick --set seeds=1";
+        let shown = if is_valid {
+            let output = place.run(command);
+            text(&output.stdout) + &text(&output.stderr)
+        } else {
+            place.refusal(command)
+        };
+        assert!(shown.contains(escape) && !shown.contains(['\u{1b}', '\u{9b}']), "{shown:?}");
+    }
+}
+
+#[test]
 fn names_stay_text() {
     let place = Place::new();
     let name = r#"=1+1,"<script>&"#;

@@ -159,6 +159,9 @@ fn bad_flags_are_refused_before_any_interface_is_touched() {
         ("--rate 200 --rtt 1ms", "has no unit"),
         ("--rate 1bit --rtt 1ms", "--rate: "),
         ("--rate 1Gbit --rtt 1ms --buffer 10B", "--buffer: "),
+        ("--rate 1Gbit --rtt 0", "one packet"),
+        ("--rate 1Gbit --rtt 1ms --loss 1", "write 1%"),
+        ("--rate 1Gbit --rtt 1ms --reverse-loss 1.0", "write 1%"),
         ("--rate 1Gbit --rtt 1ms", "longhaul-none"),
     ] {
         let message = Place::new().refusal(&format!("wire longhaul-none longhaul-other {flags}"));

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use encoding_rs::{UTF_16BE, UTF_16LE};
+use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -12,6 +13,8 @@ use super::FileError;
 pub(super) struct Node {
     pub(super) line: usize,
     pub(super) value: Value,
+    /// The variables that it came from, by their index.
+    pub(super) sources: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -20,7 +23,7 @@ pub(super) enum Value {
     Text(String),
     List(Vec<Node>),
     /// In the file's order.
-    Table(Vec<(String, Node)>),
+    Table(Box<IndexMap<String, Node>>),
 }
 
 /// The text of a file as any editor saves it, with plain line feeds.
@@ -38,7 +41,7 @@ pub(super) fn decode(bytes: &[u8]) -> String {
 pub(super) fn parse(text: &str) -> Result<Node, FileError> {
     let lines = Lines(text.match_indices('\n').map(|(offset, _)| offset).collect());
     match DeTable::parse(text) {
-        Ok(table) => Ok(Node { line: 1, value: lines.table(table.get_ref()) }),
+        Ok(table) => Ok(Node::new(1, lines.table(table.get_ref()))),
         Err(error) => {
             let line = lines.line_of(error.span().map_or(0, |span| span.start));
             Err(syntax_error(line, text.lines().nth(line - 1).unwrap_or(""), error.message()))
@@ -55,6 +58,10 @@ fn syntax_error(line: usize, text: &str, message: &str) -> FileError {
         "delete the Markdown fence".to_owned()
     } else if message.contains("duplicate") {
         "give each key once, and write a table that repeats with double brackets".to_owned()
+    } else if has_comma_in_number(value) {
+        "write decimals with a point, and thousands without a comma".to_owned()
+    } else if value.starts_with('"') && value.contains('\\') {
+        "write text with a backslash in 'single quotes'".to_owned()
     } else if !value.is_empty() && !value.contains(['"', '\'', '[', '{']) {
         format!("a name or a value with a unit needs quotes: \"{value}\"")
     } else {
@@ -62,6 +69,22 @@ fn syntax_error(line: usize, text: &str, message: &str) -> FileError {
     };
     let key: String = key.trim().chars().take(40).filter(|letter| !letter.is_control()).collect();
     FileError::new(line, &key, format!("{message}; {cure}"))
+}
+
+/// As in `0,001`. In a list, only if the digits after the comma could not be an item.
+fn has_comma_in_number(value: &str) -> bool {
+    let is_list = value.contains('[');
+    format!("{value} ").as_bytes().array_windows().any(|&[before, comma, after, next]| {
+        comma == b','
+            && before.is_ascii_digit()
+            && after.is_ascii_digit()
+            && (!is_list || (after == b'0' && next.is_ascii_digit()))
+    })
+}
+
+/// A key as the format spells it: `ECN-threshold` is `ecn_threshold`.
+pub(super) fn plain_key(key: &str) -> String {
+    key.to_ascii_lowercase().replace('-', "_")
 }
 
 /// The offsets of a text's line feeds.
@@ -79,7 +102,7 @@ impl Lines {
             let line = self.line_of(key.span().start);
             (key.get_ref().to_string(), Node { line, ..self.node(value) })
         });
-        Value::Table(entries.collect())
+        Value::Table(Box::new(entries.collect()))
     }
 
     fn node(&self, spanned: &Spanned<DeValue<'_>>) -> Node {
@@ -97,20 +120,57 @@ impl Lines {
             }
             DeValue::Table(table) => self.table(table),
         };
-        Node { line: self.line_of(spanned.span().start), value }
+        Node::new(self.line_of(spanned.span().start), value)
     }
 }
 
 impl Node {
+    pub(super) fn new(line: usize, value: Value) -> Self {
+        Self { line, value, sources: Vec::new() }
+    }
+
     pub(super) fn get(&self, key: &str) -> Option<&Node> {
         let Value::Table(entries) = &self.value else { return None };
-        entries.iter().find(|(known, _)| known == key).map(|(_, node)| node)
+        entries.get(key)
     }
 
     pub(super) fn remove(&mut self, key: &str) -> Option<Node> {
         let Value::Table(entries) = &mut self.value else { return None };
-        let index = entries.iter().position(|(known, _)| known == key)?;
-        Some(entries.remove(index).1)
+        entries.shift_remove(key)
+    }
+
+    /// A table's keys and values; nothing of anything else.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        let entries = if let Value::Table(entries) = &self.value { Some(entries) } else { None };
+        entries.into_iter().flat_map(|entries| entries.iter()).map(|(key, node)| (&**key, node))
+    }
+
+    /// The items of a list. Anything else is a list of one.
+    pub(super) fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { std::slice::from_ref(self) }
+    }
+
+    /// Makes every key [plain](plain_key), but for those in `[sweep]`, which are the user's names,
+    /// and in `[quick]`, which is read only when it applies.
+    pub(super) fn respell_keys(&mut self) -> Result<(), FileError> {
+        match &mut self.value {
+            Value::Text(_) => Ok(()),
+            Value::List(items) => items.iter_mut().try_for_each(Self::respell_keys),
+            Value::Table(entries) => {
+                let is_odd = |letter: char| letter.is_ascii_uppercase() || letter == '-';
+                if entries.keys().any(|key| key.contains(is_odd)) {
+                    for (key, node) in std::mem::take(&mut **entries) {
+                        let line = node.line;
+                        if entries.insert(plain_key(&key), node).is_some() {
+                            let message = "is given twice, in two spellings; keep one";
+                            return Err(FileError::new(line, &key, message));
+                        }
+                    }
+                }
+                (entries.iter_mut().filter(|(key, _)| !matches!(key.as_str(), "sweep" | "quick")))
+                    .try_for_each(|(_, node)| node.respell_keys())
+            }
+        }
     }
 
     pub(super) fn text(&self) -> Option<&str> {

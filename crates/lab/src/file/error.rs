@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::report::one_line;
+
 /// The line of a value that was given from outside the file.
 pub(super) const NO_LINE: usize = 0;
 
@@ -35,36 +37,25 @@ impl FileError {
 
 impl fmt::Display for FileError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.file)?;
+        formatter.write_str(&one_line(&self.file))?;
         if let Some(line) = self.line {
             write!(formatter, ":{line}")?;
         }
         if !self.key.is_empty() {
-            write!(formatter, ": `{}`", self.key)?;
+            write!(formatter, ": `{}`", excerpt(&self.key, 100))?;
         }
-        write!(formatter, ": {}", self.message)
+        write!(formatter, ": {}", excerpt(&self.message, 600))
+    }
+}
+
+/// The first and the last `each` characters of `text`, which may quote a whole file, as one line
+/// that is safe on a terminal.
+fn excerpt(text: &str, each: usize) -> String {
+    let head = text.char_indices().nth(each).map_or(text.len(), |(offset, _)| offset);
+    match text[head..].char_indices().nth_back(each) {
+        Some((tail, _)) => one_line(&format!("{} ... {}", &text[..head], &text[head + tail..])),
+        None => one_line(text),
     }
 }
 
 impl std::error::Error for FileError {}
-
-/// Lists the `known` words, and first suggests the one that `typed` most likely stands for.
-pub(super) fn choices(typed: &str, known: &[&str]) -> String {
-    const LISTED: usize = 40;
-    let typed = typed.trim().to_lowercase().replace(['-', ' '], "_");
-    let likeness = |word: &str| {
-        let is_part = typed.len() > 2 && (word.contains(&typed) || typed.starts_with(word));
-        let likeness = strsim::normalized_damerau_levenshtein(&typed, &word.to_lowercase());
-        likeness.max(if is_part { 0.6 } else { 0.0 })
-    };
-    let best = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let more = if known.len() > LISTED { ", ..." } else { "" };
-    let list = known[..known.len().min(LISTED)].join(", ") + more;
-    match best {
-        Some(word) if likeness(word) >= 0.6 => {
-            format!("did you mean `{word}`? Expected one of: {list}")
-        }
-        Some(_) => format!("expected one of: {list}"),
-        None => "none is defined".to_owned(),
-    }
-}

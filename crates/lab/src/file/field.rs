@@ -4,9 +4,10 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use longhaul_cc::words::{self, choices};
+
 use super::FileError;
 use super::document::{Node, Value};
-use super::error::choices;
 use crate::Buffer;
 use crate::units::{self, UnitError};
 
@@ -147,12 +148,14 @@ impl<'a> Field<'a> {
     /// One of some words, in any case, with or without hyphens.
     pub(super) fn choice<T: Clone>(&self, words: &[(&str, T)]) -> Result<T> {
         let text = self.text()?;
-        let letters = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
-        let found = words.iter().find(|(word, _)| letters(word) == letters(text));
-        found.map(|(_, value)| value.clone()).ok_or_else(|| {
-            let words: Vec<_> = words.iter().map(|(word, _)| *word).collect();
-            self.error(format!("`{text}` is unknown; {}", choices(text, &words)))
-        })
+        let known: Vec<_> = words.iter().map(|(word, _)| *word).collect();
+        let found = words::position(text, &known).map(|index| words[index].1.clone());
+        found.ok_or_else(|| self.error(format!("`{text}` is unknown; {}", choices(text, &known))))
+    }
+
+    /// Whether it is this word, in any case.
+    pub(super) fn says(&self, word: &str) -> bool {
+        self.node.text().is_some_and(|text| words::same(text.trim(), word))
     }
 
     fn child(&self, key: &str, node: &'a Node) -> Field<'a> {

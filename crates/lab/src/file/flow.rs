@@ -2,7 +2,7 @@
 
 use super::field::{Field, Result, Table};
 use super::{distribution, tcp};
-use crate::{Incast, OnOff, Traffic, Udp, Web, Workload};
+use crate::{Config, Incast, OnOff, Traffic, Udp, Web, Workload};
 
 const GROUP: &[&str] = &["name", "cc", "count", "connections", "enabled", "background"];
 const PATH: &[&str] = &["from", "to", "reverse", "rtt", "access_rate"];
@@ -10,12 +10,8 @@ const TIMING: &[&str] = &["start", "stagger", "start_spread", "stop", "deadline"
 const TRAFFIC: &[&str] = &["size", "on_off", "incast", "web", "udp"];
 const ENDS: &[&str] = &["tcp", "sender", "receiver"];
 
-/// `None` if the flow is switched off. `defaults` is the file's `[tcp]`.
-pub(super) fn read(
-    field: &Field<'_>,
-    defaults: Option<Field<'_>>,
-    ecn: bool,
-) -> Result<Option<Workload>> {
+/// `None` if the flow is switched off. `defaults` has the file's `[tcp]`.
+pub(super) fn read(field: &Field<'_>, defaults: &Config) -> Result<Option<Workload>> {
     let table = field.table(&[GROUP, PATH, TIMING, TRAFFIC, ENDS])?;
     let mut workload = Workload { traffic: traffic(&table)?, ..Workload::default() };
     table.set("from", &mut workload.from, Field::name)?;
@@ -36,8 +32,7 @@ pub(super) fn read(
     table.set("deadline", &mut workload.deadline, Field::time)?;
 
     for (end, config) in [("sender", &mut workload.sender), ("receiver", &mut workload.receiver)] {
-        config.ecn = ecn;
-        defaults.iter().try_for_each(|settings| tcp::adjust(settings, config))?;
+        config.clone_from(defaults);
         table.set("cc", &mut config.algorithm, tcp::algorithm)?;
         for settings in ["tcp", end].into_iter().filter_map(|key| table.get(key)) {
             tcp::adjust(&settings, config)?;

@@ -2,11 +2,15 @@
 
 mod distribution;
 mod document;
+mod doubts;
+mod effect;
 mod error;
 mod field;
 mod flow;
 mod network;
+mod points;
 mod quick;
+mod resolve;
 mod scenario;
 mod tcp;
 #[cfg(test)]
@@ -18,16 +22,12 @@ use std::io::Read;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use document::Node;
 pub use error::FileError;
-use variables::Variable;
 
 use crate::Scenario;
 
 /// The most runs in a sweep: its points times their seeds.
 const MOST_RUNS: u64 = 100_000;
-/// Roughly the most memory that the settings of all the points of a sweep may take.
-const MOST_SETTINGS_BYTES: usize = 1 << 30;
 const MOST_BYTES: u64 = 4 << 20;
 
 /// A scenario file, read and checked at every point of its sweep.
@@ -46,13 +46,16 @@ pub struct Experiment {
     pub points: Vec<Point>,
     /// How it was scaled down, if a `[quick]` table applies.
     pub scaled_down: Option<String>,
+    /// What the file may well not mean, such as `loss = 1`, or a swept key that changes nothing.
+    pub warnings: Vec<FileError>,
 }
 
 /// One combination of the swept values.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Point {
-    /// The value of each of [`Experiment::parameters`], as written.
+    /// The value of each of [`Experiment::parameters`], as written. One that changes nothing at
+    /// any point ends in ` (no effect)`.
     pub values: Vec<String>,
     /// The seeds that it is run with.
     pub seeds: RangeInclusive<u64>,
@@ -84,7 +87,7 @@ impl Experiment {
 
     /// Reads the `bytes` of a scenario file, in UTF-8, UTF-16 or Windows-1252; `file` names it in
     /// errors. Each of `settings` holds a variable, or a parameter such as `dumbbell.rtt`, at one
-    /// value, whatever the file says.
+    /// value. One that changes nothing, since the file overrides it everywhere, is refused.
     pub fn parse(
         file: &str,
         bytes: &[u8],
@@ -116,16 +119,20 @@ impl Experiment {
         }
         let source = document::decode(bytes);
         let mut document = document::parse(&source)?;
+        document.respell_keys()?;
         let [name, description] = scenario::take_heading(&mut document)?;
         let scaled_down = quick::take(&mut document, is_quick)?;
         let mut variables = variables::take_variables(&mut document)?;
         for (key, value) in settings {
             variables::pin(&mut variables, key, value);
         }
+        let (points, mut warnings) = points::read(&document, &variables)?;
+        warnings.iter_mut().for_each(|warning| warning.file = file.into());
         Ok(Self {
             name: name.unwrap_or_else(|| stem.into_owned()),
             description: description.unwrap_or_default(),
-            points: points(&document, &variables)?,
+            points,
+            warnings,
             parameters: variables.into_iter().map(|variable| variable.name).collect(),
             source,
             scaled_down,
@@ -152,54 +159,4 @@ fn contents(path: &Path) -> Result<Vec<u8>, FileError> {
             Err(FileError { file: path.display().to_string(), ..FileError::whole_file(error) })
         }
     }
-}
-
-fn points(document: &Node, variables: &[Variable]) -> Result<Vec<Point>, FileError> {
-    let too_many =
-        |what| format!("takes the sweep past the limit of {what}; split it into several files");
-    let mut count = 1;
-    for variable in variables {
-        count *= variable.values.len();
-        if count as u64 > MOST_RUNS {
-            return Err(variable.error(too_many(format!("{MOST_RUNS} runs"))));
-        }
-    }
-    let (mut points, mut runs, mut bytes) = (Vec::new(), 0, 0);
-    for index in 0..count {
-        let point = point(document, variables, index)?;
-        let Scenario { workloads, links, .. } = &point.scenario;
-        runs += point.seeds.end() - point.seeds.start() + 1;
-        bytes += point.definition.len() + size_of_val(&workloads[..]) + size_of_val(&links[..]);
-        if runs > MOST_RUNS {
-            let line = document.get("seeds").unwrap_or(document).line;
-            return Err(FileError::new(line, "seeds", too_many(format!("{MOST_RUNS} runs"))));
-        } else if let Some(last) = variables.last().filter(|_| bytes > MOST_SETTINGS_BYTES) {
-            return Err(last.error(too_many("1 GiB of settings".to_owned())));
-        }
-        points.push(point);
-    }
-    Ok(points)
-}
-
-fn point(document: &Node, variables: &[Variable], mut index: usize) -> Result<Point, FileError> {
-    let mut choice = Vec::new();
-    for variable in variables.iter().rev() {
-        choice.insert(0, (variable, &variable.values[index % variable.values.len()]));
-        index /= variable.values.len();
-    }
-    let values: Vec<_> = choice.iter().map(|(_, value)| variables::label(value)).collect();
-    let mut document = variables::resolve(document, &choice)?;
-    let reading = scenario::read(&document).map_err(|mut error| {
-        let swept = variables.iter().zip(&values).filter(|(variable, _)| variable.values.len() > 1);
-        let swept: Vec<_> =
-            swept.map(|(variable, value)| format!("{} = {value}", variable.name)).collect();
-        if !swept.is_empty() {
-            error.message += &format!(" (at {})", swept.join(", "));
-        }
-        error
-    })?;
-    document.remove("seed");
-    document.remove("seeds");
-    let scenario::Reading { scenario, seeds, flow_numbers } = reading;
-    Ok(Point { values, seeds, scenario, definition: document.to_string(), flow_numbers })
 }

@@ -1,5 +1,7 @@
 //! Shorthand topologies, links, queues and hosts.
 
+use std::collections::HashMap;
+
 use super::field::{Field, Result, Table};
 use crate::{
     Buffer, Channel, CoDel, Discipline, EntryCount, Host, Link, Loss, Processing, Red, Reordering,
@@ -34,8 +36,7 @@ pub(super) struct Origin<'a> {
 pub(super) fn has_ecn_threshold(root: &Table<'_>) -> bool {
     let tables = SHORTHANDS.iter().chain(&["link"]).flat_map(|key| root.items(key));
     let hops = root.get("multi_hop").and_then(|table| table.peek("hops")).map(|hops| hops.items());
-    let marks =
-        |table: Field<'_>| table.nearest(["ecn_threshold"]).text().is_ok_and(|text| text != OFF);
+    let marks = |table: Field<'_>| table.peek("ecn_threshold").is_some_and(|it| !it.says(OFF));
     (tables.chain(hops.unwrap_or_default()).filter(Field::is_table))
         .any(|table| table.peek("reverse").is_some_and(marks) || marks(table))
 }
@@ -61,10 +62,11 @@ pub(super) fn read<'a>(
         scenario.links.push(link(&field)?);
         origin.links.push(vec![field]);
     }
+    let names = scenario.hosts.iter().map(|host| host.name.clone());
+    let mut implied_hosts: HashMap<_, usize> = names.zip(0..).collect();
     for field in root.items("host") {
         let host = host(&field)?;
-        let same = scenario.hosts.iter().position(|known| known.name == host.name);
-        if let Some(implied) = same.filter(|&index| origin.hosts[index].is_none()) {
+        if let Some(implied) = implied_hosts.remove(&host.name) {
             (scenario.hosts[implied], origin.hosts[implied]) = (host, Some(field));
         } else {
             scenario.hosts.push(host);
@@ -151,7 +153,7 @@ fn adjust(table: &Table<'_>, channel: &mut Channel) -> Result<()> {
     table.set("monitored", &mut channel.monitored, Field::flag)?;
     match table.one_of(&["queue", "ecn_threshold"])? {
         Some(("queue", field)) => channel.discipline = queue(&field)?,
-        Some((_, field)) if field.text()? == OFF => channel.discipline = Discipline::DropTail,
+        Some((_, field)) if field.says(OFF) => channel.discipline = Discipline::DropTail,
         Some((_, field)) => channel.discipline = Discipline::Step(field.buffer()?),
         None => {}
     }
@@ -177,13 +179,16 @@ fn reordering(field: &Field<'_>) -> Result<Reordering> {
 fn queue(field: &Field<'_>) -> Result<Discipline> {
     type Read = fn(&Field<'_>) -> Result<Discipline>;
     let kinds: [(&str, Read); 3] = [("drop-tail", drop_tail), ("red", red), ("codel", codel)];
-    match field.peek("kind") {
-        Some(kind) => kind.choice(&kinds)?(field),
-        None if field.is_table() => {
-            Err(field.error("expected kind = \"drop-tail\", \"red\" or \"codel\""))
-        }
-        None => field.choice(&kinds)?(field),
+    let kind = field.nearest(["kind"]);
+    if kind.is_table() {
+        return Err(field.error("expected kind = \"drop-tail\", \"red\" or \"codel\""));
+    } else if ["fq", "fq_codel", "fq_pie", "sfq", "cake"].iter().any(|fair| kind.says(fair)) {
+        return Err(kind.error(
+            "the lab has no fair queueing: all flows share one queue. Expected one of: drop-tail, \
+             red, codel",
+        ));
     }
+    kind.choice(&kinds)?(field)
 }
 
 fn drop_tail(field: &Field<'_>) -> Result<Discipline> {

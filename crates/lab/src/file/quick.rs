@@ -6,6 +6,9 @@ use super::field::{Field, Result};
 /// Takes `[quick]` out of `document`. If it `applies`, lays it over the rest and says how it scales.
 pub(super) fn take(document: &mut Node, applies: bool) -> Result<Option<String>> {
     let Some(mut quick) = document.remove("quick") else { return Ok(None) };
+    if applies {
+        quick.respell_keys()?;
+    }
     let table = Field::new(&quick, "quick");
     let missing = || table.error("expected a table with a description of how it scales down");
     let description = table.peek("description").ok_or_else(missing)?.name()?;
@@ -21,14 +24,14 @@ pub(super) fn take(document: &mut Node, applies: bool) -> Result<Option<String>>
 fn overlay(base: &mut Node, change: Node) {
     match (&mut base.value, change.value) {
         (Value::Table(entries), Value::Table(changes)) => {
-            for (key, change) in changes {
-                match entries.iter_mut().find(|(known, _)| *known == key) {
-                    Some((_, node)) => overlay(node, change),
-                    None => entries.push((key, change)),
+            for (key, change) in *changes {
+                match entries.get_mut(&key) {
+                    Some(node) => overlay(node, change),
+                    None => drop(entries.insert(key, change)),
                 }
             }
         }
-        (_, value) => *base = Node { line: change.line, value },
+        (_, value) => *base = Node::new(change.line, value),
     }
 }
 

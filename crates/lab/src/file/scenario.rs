@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::document::Node;
 use super::field::{Field, Result, Table};
 use super::network::{self, Origin, SHORTHANDS};
-use super::{FileError, MOST_RUNS, flow};
-use crate::{Invalid, Measurement, Scenario};
+use super::{FileError, MOST_RUNS, doubts, flow, tcp};
+use crate::{Config, Invalid, Measurement, Scenario};
 
 const FORMAT: &str = "1";
 
@@ -20,6 +20,9 @@ pub(super) struct Reading {
     pub(super) scenario: Scenario,
     pub(super) seeds: RangeInclusive<u64>,
     pub(super) flow_numbers: Vec<usize>,
+    /// For each link, whether any flow crosses it.
+    pub(super) crossed: Vec<bool>,
+    pub(super) doubts: Vec<FileError>,
 }
 
 /// Checks the format's version, and takes it out with the name and the description.
@@ -45,9 +48,11 @@ pub(super) fn take_heading(document: &mut Node) -> Result<[Option<String>; 2]> {
 pub(super) fn read(document: &Node) -> Result<Reading> {
     let root = Field::new(document, "").table(&[SETTINGS, SHORTHANDS, TABLES])?;
     let (mut workloads, mut flow_numbers) = (Vec::new(), Vec::new());
-    let marks = network::has_ecn_threshold(&root);
+    let mut defaults = Config::default();
+    defaults.ecn = network::has_ecn_threshold(&root);
+    root.optional("tcp", |settings| tcp::adjust(settings, &mut defaults))?;
     for (number, field) in (1..).zip(root.items("flow")) {
-        if let Some(workload) = flow::read(&field, root.get("tcp"), marks)? {
+        if let Some(workload) = flow::read(&field, &defaults)? {
             workloads.push(workload);
             flow_numbers.push(number);
         }
@@ -57,11 +62,22 @@ pub(super) fn read(document: &Node) -> Result<Reading> {
     root.set("warmup", &mut scenario.warmup, Field::time)?;
     root.set("full_bytes", &mut scenario.full_bytes, Field::flag)?;
     root.set("measurement", &mut scenario.measurement, measurement)?;
-    scenario.validate().map_err(|invalid| locate(&invalid, &root, &origin, &flow_numbers))?;
+    let topology =
+        scenario.topology().map_err(|invalid| locate(&invalid, &root, &origin, &flow_numbers))?;
+    let mut has_data = vec![false; topology.channels.len()];
+    for &channel in topology.routes.iter().flat_map(|path| &path.channels[0]) {
+        has_data[channel] = true;
+    }
+    let doubts = doubts::of_links(&topology.channels, &has_data, &origin)?;
+    let crossed = has_data.chunks(2).map(|both| both.contains(&true)).collect();
 
     let first = root.optional("seed", |field| field.whole(0..=i64::MAX as u64))?.unwrap_or(1);
-    let count = root.optional("seeds", |field| field.whole(1..=MOST_RUNS))?.unwrap_or(1);
-    Ok(Reading { scenario, seeds: first..=first + (count - 1), flow_numbers })
+    let seeds = first..=first + (seed_count(document)? - 1);
+    Ok(Reading { scenario, seeds, flow_numbers, crossed, doubts })
+}
+
+pub(super) fn seed_count(document: &Node) -> Result<u64> {
+    Field::new(document, "").peek("seeds").map_or(Ok(1), |field| field.whole(1..=MOST_RUNS))
 }
 
 fn measurement(field: &Field<'_>) -> Result<Measurement> {

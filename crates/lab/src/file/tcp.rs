@@ -59,7 +59,7 @@ fn loss_detection(field: &Field<'_>) -> Result<LossDetection> {
 }
 
 fn buffer(field: &Field<'_>) -> Result<Option<u64>> {
-    if field.text()? == "auto" {
+    if field.says("auto") {
         return Ok(None);
     }
     match field.size()? {

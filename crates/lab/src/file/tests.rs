@@ -1,3 +1,7 @@
+mod effect;
+mod limits;
+mod spelling;
+
 use std::time::Duration;
 
 use longhaul_stack::{Keepalive, LossDetection};
@@ -10,6 +14,18 @@ const BASE: &str =
 
 fn parse(text: &str) -> std::result::Result<Experiment, FileError> {
     Experiment::parse("test.toml", text.as_bytes(), &[])
+}
+
+/// With one `KEY=VALUE` from outside.
+fn parse_with(text: &str, setting: &str) -> std::result::Result<Experiment, FileError> {
+    let (key, value) = setting.split_once('=').unwrap();
+    Experiment::parse("test.toml", text.as_bytes(), &[(key.into(), value.into())])
+}
+
+#[track_caller]
+fn assert_refused(text: &str, key: &str, words: &str) {
+    let error = parse(text).map(drop).unwrap_err();
+    assert!(error.key == key && error.message.contains(words), "{error}");
 }
 
 fn scenario(text: &str) -> Scenario {

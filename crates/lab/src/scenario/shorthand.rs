@@ -1,5 +1,6 @@
 //! The usual topologies.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{Channel, Host, Link, Scenario, Workload};
@@ -57,7 +58,8 @@ impl Scenario {
 /// The one-way delay of each hop: as much as the workload with the shortest round trip allows.
 /// If that is less than `rtt` asks for, the others are given their round trips explicitly.
 fn share_delay(names: &[String], rtt: Duration, workloads: &mut [Workload]) -> Duration {
-    let position = |name: &String| names.iter().position(|known| known == name).unwrap_or(0);
+    let positions: HashMap<_, usize> = names.iter().zip(0..).collect();
+    let position = |name: &String| positions.get(name).copied().unwrap_or(0);
     let hops = |workload: &Workload| {
         position(&workload.from).abs_diff(position(&workload.to)).max(1) as u32
     };

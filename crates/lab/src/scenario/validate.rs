@@ -1,13 +1,16 @@
 //! Refusing a scenario that makes no sense, or that is past a limit, before it runs.
 
-use std::fmt::{Debug, Display};
+use std::fmt::{self, Debug, Display};
 use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use longhaul_cc::MAX_SUBFLOWS;
 
 use super::{
     Buffer, Channel, Discipline, Distribution, Host, Loss, Measurement, Scenario, Traffic, Workload,
 };
 use crate::topology::Topology;
+use crate::units::Quantity;
 
 /// The bounds on a scenario.
 pub mod limits {
@@ -29,6 +32,10 @@ pub mod limits {
     pub const LINKS: usize = 10_000;
     /// The connections that may be open at once, over all workloads.
     pub const CONNECTIONS: u64 = 200_000;
+    /// The subflows of those connections, web transfers aside. Plain TCP has one.
+    pub const SUBFLOWS: u64 = 400_000;
+    /// The links of all routes together, with one route for each pair of nodes that flows join.
+    pub const ROUTE_LINKS: usize = 10_000_000;
     /// The points of one time series, and the averages of one time scale.
     pub const SERIES_POINTS: u64 = 100_000;
     /// The points of all flows' time series together.
@@ -60,22 +67,54 @@ impl Invalid {
 
 type Checked = Result<(), Invalid>;
 
-fn require(key: &str, holds: bool, problem: impl Into<String>) -> Checked {
-    if holds { Ok(()) } else { Err(Invalid::new(key, problem)) }
+fn require(key: &str, holds: bool, problem: impl Display) -> Checked {
+    if holds { Ok(()) } else { Err(Invalid::new(key, problem.to_string())) }
 }
 
 fn within<T: PartialOrd + Debug>(key: &str, value: T, range: RangeInclusive<T>) -> Checked {
+    within_unit(key, value, range, "")
+}
+
+fn within_unit<T>(key: &str, value: T, range: RangeInclusive<T>, unit: &str) -> Checked
+where
+    T: PartialOrd + Debug,
+{
     let (least, most) = (range.start(), range.end());
-    require(key, range.contains(&value), format!("is {value:?}; expected {least:?} to {most:?}"))
+    let problem = format_args!("is {value:?}{unit}; expected {least:?} to {most:?}{unit}");
+    require(key, range.contains(&value), problem)
+}
+
+/// A time as a file would give it.
+#[derive(PartialEq, PartialOrd)]
+struct Time(Duration);
+
+impl Debug for Time {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0.as_secs(), self.0.subsec_nanos()) {
+            (0, 0) => formatter.write_str("0s"),
+            (seconds, 0) if seconds % 3600 == 0 => write!(formatter, "{}h", seconds / 3600),
+            (seconds @ 61.., 0) if seconds % 60 == 0 => write!(formatter, "{}min", seconds / 60),
+            _ => self.0.fmt(formatter),
+        }
+    }
+}
+
+fn time(key: &str, value: Duration, range: RangeInclusive<Duration>) -> Checked {
+    within(key, Time(value), Time(*range.start())..=Time(*range.end()))
 }
 
 fn delay(key: &str, value: Duration) -> Checked {
-    within(key, value, Duration::ZERO..=limits::DELAY)
+    time(key, value, Duration::ZERO..=limits::DELAY)
 }
 
 fn rate(key: &str, bps: f64) -> Checked {
-    let problem = format!("is {bps} bit/s; expected 1 kbit/s to 10 Tbit/s");
+    let found = fmt::from_fn(|formatter| formatter.write_str(&Quantity::Rate.print(bps)));
+    let problem = format_args!("is {found}; expected 1 kbit/s to 10 Tbit/s");
     require(key, limits::RATE_BPS.contains(&bps), problem)
+}
+
+fn transfer(bytes: u64) -> Checked {
+    within_unit("bytes", bytes, 1..=limits::TRANSFER_BYTES, " bytes")
 }
 
 fn distribution(key: &str, value: &Distribution) -> Checked {
@@ -84,7 +123,7 @@ fn distribution(key: &str, value: &Distribution) -> Checked {
 
 fn amount(key: &str, buffer: Buffer) -> Checked {
     match buffer {
-        Buffer::Bdp(share) => within(key, share, 0.0..=10_000.0),
+        Buffer::Bdp(share) => within_unit(key, share, 0.0..=10_000.0, " BDP"),
         Buffer::Packets(_) | Buffer::Bytes(_) => Ok(()),
     }
 }
@@ -97,10 +136,11 @@ impl Scenario {
 
     /// The routes of a valid scenario.
     pub(crate) fn topology(&self) -> Result<Topology, Invalid> {
-        within("duration", self.duration, limits::DURATION)?;
-        let problem = format!("leaves nothing of the {:?} to measure; shorten it", self.duration);
+        time("duration", self.duration, limits::DURATION)?;
+        let problem =
+            format_args!("leaves nothing of the {:?} to measure; shorten it", self.duration);
         require("warmup", self.warmup < self.duration, problem)?;
-        within("links", self.links.len(), 1..=limits::LINKS)?;
+        within_unit("links", self.links.len(), 1..=limits::LINKS, " links")?;
         require("workloads", !self.workloads.is_empty(), "there is no traffic; add a flow")?;
         for (index, link) in self.links.iter().enumerate() {
             let key = |field| format!("links[{index}].{field}");
@@ -111,14 +151,10 @@ impl Scenario {
         for (index, host) in self.hosts.iter().enumerate() {
             host.validate().map_err(|error| error.under(format!("hosts[{index}]")))?;
         }
-        let mut connections = 0u64;
+        let mut open = Open::default();
         for (index, workload) in self.workloads.iter().enumerate() {
-            let key = format!("workloads[{index}]");
-            workload.validate(self.duration).map_err(|error| error.under(&key))?;
-            connections = connections.saturating_add(workload.most_connections());
-            let most = limits::CONNECTIONS;
-            let problem = format!("brings the connections to {connections}; the limit is {most}");
-            require(&format!("{key}.count"), connections <= most, problem)?;
+            (workload.validate(self.duration).and_then(|()| open.add(workload, self.duration)))
+                .map_err(|error| error.under(format!("workloads[{index}]")))?;
         }
         self.measurement.validate(self).map_err(|error| error.under("measurement"))?;
         Topology::new(self)
@@ -133,13 +169,14 @@ impl Channel {
         let in_flight = self.rate_bps / 8.0 * self.delay.as_secs_f64();
         let held = (self.bytes_of(self.buffer) + in_flight) / mtu;
         let most = limits::PACKETS_HELD;
-        let problem = format!(
+        let problem = format_args!(
             "the link would hold {held:.0} packets and the limit is {most}; lower the buffer, the \
              rate or the delay"
         );
         require("buffer", held <= most as f64, problem)?;
         if let Buffer::Bytes(bytes) = self.buffer {
-            let problem = format!("{bytes} bytes hold no full packet; expected at least {mtu}");
+            let problem =
+                format_args!("{bytes} bytes hold no full packet; expected at least {mtu}");
             require("buffer", bytes >= u64::from(self.mtu), problem)?;
         }
         if let Discipline::Red(red) = self.discipline {
@@ -155,7 +192,7 @@ impl Channel {
 
     fn reaches(&self, key: &str, threshold: Buffer) -> Checked {
         let (threshold, buffer) = (self.bytes_of(threshold), self.bytes_of(self.buffer));
-        let problem = format!(
+        let problem = format_args!(
             "{threshold:.0} bytes are not below the buffer's {buffer:.0}, so it would never act; \
              lower it, or raise the buffer"
         );
@@ -168,8 +205,8 @@ impl Channel {
         delay("bdp_rtt", self.bdp_rtt.unwrap_or_default())?;
         delay("delay", self.delay)?;
         delay("jitter", self.jitter)?;
-        within("mtu", self.mtu, limits::MTU)?;
-        within("overhead", self.overhead, 0..=1000)?;
+        within_unit("mtu", self.mtu, limits::MTU, " bytes")?;
+        within_unit("overhead", self.overhead, 0..=1000, " bytes")?;
         amount("buffer", self.buffer)?;
         if let Some(reordering) = self.reordering {
             within("reordering.probability", reordering.probability, 0.0..=1.0)?;
@@ -179,7 +216,7 @@ impl Channel {
             Loss::None => {}
             Loss::Random(probability) => within("loss", probability, 0.0..=1.0)?,
             Loss::Bursty { rate, mean_burst } => {
-                within("loss.mean_burst", mean_burst, 1.0..=1e6)?;
+                within_unit("loss.mean_burst", mean_burst, 1.0..=1e6, " packets")?;
                 // At least one packet gets through between two runs.
                 within("loss.rate", rate, 0.0..=mean_burst / (mean_burst + 1.0))?;
             }
@@ -200,8 +237,8 @@ impl Discipline {
                 within("weight", red.weight, 1e-9..=1.0)
             }
             Self::CoDel(codel) => {
-                within("interval", codel.interval, Duration::from_micros(1)..=limits::DELAY)?;
-                within("target", codel.target, Duration::from_nanos(1)..=codel.interval)
+                time("interval", codel.interval, Duration::from_micros(1)..=limits::DELAY)?;
+                time("target", codel.target, Duration::from_nanos(1)..=codel.interval)
             }
         }
     }
@@ -213,31 +250,74 @@ impl Host {
         let Some(processing) = self.processing else { return Ok(()) };
         delay("processing.per_ack", processing.per_ack)?;
         delay("processing.per_entry", processing.per_entry)?;
-        within("processing.queue_packets", processing.queue_packets, 1..=10_000_000)
+        within_unit(
+            "processing.queue_packets",
+            processing.queue_packets,
+            1..=10_000_000,
+            " packets",
+        )
+    }
+}
+
+/// The most that the workloads so far can have open at once.
+#[derive(Default)]
+struct Open {
+    connections: u64,
+    of_web: u64,
+    subflows: u64,
+}
+
+impl Open {
+    fn add(&mut self, workload: &Workload, duration: Duration) -> Checked {
+        let (count, each) = (u64::from(workload.count), u64::from(workload.connections));
+        let key = if let Traffic::Web(web) = &workload.traffic {
+            let time = workload.stop.map_or(duration, |stop| stop.min(duration)) - workload.start;
+            let mean = count as f64 * web.arrivals_per_second * time.as_secs_f64();
+            // Arrivals are Poisson; they pass this less than once in a million runs.
+            let arrivals = (mean + 5.0 * mean.sqrt() + 5.0) as u64;
+            let connections = arrivals.min(web.max_active.into()) * each;
+            self.connections += connections;
+            self.of_web += connections;
+            "traffic.max_active"
+        } else {
+            self.connections += count * each;
+            let subflows = workload.sender.algorithm.build().subflows().unwrap_or(1);
+            self.subflows += count * each * subflows.min(MAX_SUBFLOWS) as u64;
+            "count"
+        };
+        let Self { connections, of_web, subflows } = *self;
+        let most = limits::CONNECTIONS;
+        if connections > most {
+            let mut problem =
+                format!("brings the connections to {connections}; the limit is {most}");
+            if of_web > 0 {
+                problem += &format!(
+                    ". Web transfers may take {of_web}: lower `max_active` in each `web` table"
+                );
+            }
+            return Err(Invalid::new(key, problem));
+        }
+        let most = limits::SUBFLOWS;
+        let problem = format_args!(
+            "brings the subflows to {subflows}; the limit is {most}. Use fewer flows or subflows"
+        );
+        require(key, subflows <= most, problem)
     }
 }
 
 impl Workload {
-    fn most_connections(&self) -> u64 {
-        let flows = match &self.traffic {
-            Traffic::Web(web) => web.max_active,
-            _ => self.count,
-        };
-        u64::from(flows) * u64::from(self.connections)
-    }
-
     fn validate(&self, duration: Duration) -> Checked {
         within("count", u64::from(self.count), 1..=limits::CONNECTIONS)?;
         within("connections", self.connections, 1..=1000)?;
         let end = self.stop.map_or(duration, |stop| stop.min(duration));
-        let too_late = format!("a flow would start at or after its end, at {end:?}");
+        let too_late = format_args!("a flow would start at or after its end, at {end:?}");
         let last = self.start.saturating_add(self.stagger.saturating_mul(self.count - 1));
-        require("start", self.start < end, &too_late)?;
-        require("stagger", last < end, &too_late)?;
-        require("start_spread", last.saturating_add(self.start_spread) <= end, &too_late)?;
+        require("start", self.start < end, too_late)?;
+        require("stagger", last < end, too_late)?;
+        require("start_spread", last.saturating_add(self.start_spread) <= end, too_late)?;
         if let Some(rtt) = &self.rtt {
             distribution("rtt", rtt)?;
-            within("rtt", rtt.typical(), 0.0..=limits::DELAY.as_secs_f64())?;
+            delay("rtt", Duration::try_from_secs_f64(rtt.typical()).unwrap_or(Duration::MAX))?;
         }
         if let Some(bps) = self.access_rate_bps {
             rate("access_rate_bps", bps)?;
@@ -245,8 +325,10 @@ impl Workload {
         let sized = !matches!(self.traffic, Traffic::Long | Traffic::OnOff(_) | Traffic::Udp(_));
         require("deadline", sized || self.deadline.is_none(), "needs flows that have a size")?;
         for (end, config) in [("sender", &self.sender), ("receiver", &self.receiver)] {
-            within(&format!("{end}.max_burst"), config.max_burst, 1..=65_535)?;
-            within(&format!("{end}.initial_window"), config.initial_window, 1..=1_000_000)?;
+            let segments = |key, count, most| within_unit(key, count, 1..=most, " segments");
+            (segments("max_burst", config.max_burst, 65_535))
+                .and(segments("initial_window", config.initial_window, 1_000_000))
+                .map_err(|error| error.under(end))?;
         }
         self.validate_traffic().map_err(|error| error.under("traffic"))
     }
@@ -254,15 +336,15 @@ impl Workload {
     fn validate_traffic(&self) -> Checked {
         match &self.traffic {
             Traffic::Long => Ok(()),
-            Traffic::Transfer(bytes) => within("bytes", *bytes, 1..=limits::TRANSFER_BYTES),
+            Traffic::Transfer(bytes) => transfer(*bytes),
             Traffic::OnOff(on_off) => {
-                within("bytes", on_off.bytes, 1..=limits::TRANSFER_BYTES)?;
+                transfer(on_off.bytes)?;
                 let is_plain = self.connections == 1 && self.sender.send_buffer.is_none();
                 require("bytes", is_plain, "needs one connection and an automatic send buffer")?;
-                within("pause", on_off.pause, Duration::ZERO..=*limits::DURATION.end())
+                time("pause", on_off.pause, Duration::ZERO..=*limits::DURATION.end())
             }
             Traffic::Incast(incast) => {
-                within("bytes", incast.bytes, 1..=limits::TRANSFER_BYTES)?;
+                transfer(incast.bytes)?;
                 within("rounds", incast.rounds, 1..=u32::MAX)
             }
             Traffic::Web(web) => {
@@ -275,7 +357,7 @@ impl Workload {
                 rate("rate_bps", udp.rate_bps)?;
                 let fits = self.access_rate_bps.is_none_or(|access| udp.rate_bps <= access);
                 require("rate_bps", fits, "is above the access rate; lower it")?;
-                within("burst", udp.burst, 1..=100_000)
+                within_unit("burst", udp.burst, 1..=100_000, " packets")
             }
         }
     }
@@ -286,21 +368,22 @@ impl Measurement {
         let finest =
             (scenario.duration / limits::SERIES_POINTS as u32).max(Duration::from_nanos(1));
         if let Some(interval) = self.series_interval {
-            within("series_interval", interval, finest..=scenario.duration)?;
+            time("series_interval", interval, finest..=scenario.duration)?;
         }
         let flows: u64 = scenario.workloads.iter().map(|workload| u64::from(workload.count)).sum();
         let points = flows.min(self.series_flows as u64) * scenario.series_points();
         let most = limits::ALL_SERIES_POINTS;
-        let problem = format!("would record {points} points and the limit is {most}; lower it");
+        let problem =
+            format_args!("would record {points} points and the limit is {most}; lower it");
         require("series_flows", points <= most, problem)?;
         let scales = self.time_scales.as_deref().unwrap_or_default();
         within("time_scales", scales.len(), 0..=100)?;
         for &scale in scales {
-            within("time_scales", scale, finest..=scenario.duration - scenario.warmup)?;
+            time("time_scales", scale, finest..=scenario.duration - scenario.warmup)?;
         }
         let longest = *limits::DURATION.end();
         let shortest = finest.min(Duration::from_secs(1));
-        within("convergence_interval", self.convergence_interval, shortest..=longest)?;
+        time("convergence_interval", self.convergence_interval, shortest..=longest)?;
         delay("congestion_event", self.congestion_event.unwrap_or_default())?;
         within("size_classes", self.size_classes.len(), 0..=100)?;
         let rising = self.size_classes.is_sorted_by(|low, high| low < high);

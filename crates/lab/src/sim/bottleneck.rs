@@ -43,16 +43,22 @@ pub(super) fn choose(scenario: &Scenario, topology: &Topology) -> usize {
 
 fn loads(scenario: &Scenario, topology: &Topology) -> Vec<Load> {
     let is_all_background = scenario.workloads.iter().all(|workload| workload.background);
-    let mut loads = vec![Load::default(); topology.channels.len()];
+    let mut of_routes = vec![Load::default(); topology.routes.len()];
     for (workload, path) in scenario.workloads.iter().zip(&topology.paths) {
-        let count = f64::from(workload.count);
-        for &channel in path.channels[0].iter() {
+        let (load, count) = (&mut of_routes[path.route], f64::from(workload.count));
+        load.is_measured |= !workload.background || is_all_background;
+        match workload.traffic {
+            Traffic::Udp(udp) => load.udp_bps += count * udp.rate_bps,
+            _ => load.connections += count * f64::from(workload.connections),
+        }
+    }
+    let mut loads = vec![Load::default(); topology.channels.len()];
+    for (path, of_route) in topology.routes.iter().zip(of_routes) {
+        for &channel in &path.channels[0] {
             let load = &mut loads[channel];
-            load.is_measured |= !workload.background || is_all_background;
-            match workload.traffic {
-                Traffic::Udp(udp) => load.udp_bps += count * udp.rate_bps,
-                _ => load.connections += count * f64::from(workload.connections),
-            }
+            load.is_measured |= of_route.is_measured;
+            load.udp_bps += of_route.udp_bps;
+            load.connections += of_route.connections;
         }
     }
     loads

@@ -63,11 +63,10 @@ impl Network {
             steps.push(Step::Arrive);
             first
         };
-        let first_steps = topology
-            .paths
-            .iter()
-            .map(|path| path.channels.each_ref().map(&mut add_route))
-            .collect();
+        let routes = topology.routes.iter();
+        let starts: Vec<_> =
+            routes.map(|path| path.channels.each_ref().map(&mut add_route)).collect();
+        let first_steps = topology.paths.iter().map(|path| starts[path.route]).collect();
         Ok(Self { ports, bottleneck, steps, first_steps })
     }
 }
@@ -77,7 +76,7 @@ fn follows_one_channel(topology: &Topology) -> Vec<bool> {
     let channels = &topology.channels;
     let mut allowed: Vec<bool> = channels.iter().map(|channel| !channel.monitored).collect();
     let mut feeders = vec![None; channels.len()];
-    for route in topology.paths.iter().flat_map(|path| &path.channels) {
+    for route in topology.routes.iter().flat_map(|path| &path.channels) {
         allowed[route[0]] = false;
         for (&before, &channel) in route.iter().zip(&route[1..]) {
             allowed[channel] &= *feeders[channel].get_or_insert(before) == before

@@ -31,9 +31,11 @@ impl Results<'_> {
         Estimate::of(self.outcomes[point].iter().filter_map(metric))
     }
 
-    /// What went wrong with some flows, which would otherwise pass for slow or unfair ones.
+    /// What the file may not have meant, and what went wrong with some flows, which would otherwise
+    /// pass for slow or unfair ones.
     pub fn warning(&self) -> Option<String> {
-        caveats::warning(&self.outcomes)
+        let of_file = self.experiment.warnings.iter().map(|warning| format!("{warning}."));
+        of_file.chain(caveats::warning(&self.outcomes)).reduce(|text, more| text + " " + &more)
     }
 
     /// The results as one JSON object, without time series.

@@ -122,6 +122,16 @@ pub fn probability(text: &str) -> Result<f64> {
     Ok(value)
 }
 
+/// Reads a rate of loss. Other tools take a bare number for a percentage, and `1` is the one that
+/// would pass here with a meaning that nobody intends.
+pub fn loss(text: &str) -> Result<f64> {
+    match probability(text)? {
+        1.0 if !text.contains('%') => Err(Written::split(text, PROBABILITY)?
+            .ambiguous("write 1% to lose one packet in a hundred, or 100% to lose all")),
+        share => Ok(share),
+    }
+}
+
 /// A number and its unit, not yet understood.
 struct Written<'a> {
     text: &'a str,

@@ -1,0 +1,126 @@
+//! Which variables reach the simulation, and are not overridden or unused wherever they land.
+
+use std::collections::HashSet;
+
+use super::document::{Node, Value};
+use super::network::SHORTHANDS;
+use super::scenario::Reading;
+use crate::{Buffer, Discipline, Scenario};
+
+/// For each variable, whether it has had an effect at any point so far.
+pub(super) struct Effects(pub(super) Vec<bool>);
+
+impl Effects {
+    /// Adds the point that was read from `document`.
+    pub(super) fn add(&mut self, document: &Node, reading: &Reading) {
+        let items = |key| document.get(key).map(Node::items).unwrap_or_default();
+        for (key, node) in document.entries() {
+            match key {
+                "flow" | "link" | "host" => self.itself(node),
+                _ if key == "tcp" || SHORTHANDS.contains(&key) => {}
+                _ => self.whole(node),
+            }
+        }
+        let Reading { scenario, flow_numbers, crossed, .. } = reading;
+        for (number, flow) in (1..).zip(items("flow")) {
+            match flow_numbers.binary_search(&number) {
+                Ok(index) => self.flow(flow, document.get("tcp"), scenario.workloads[index].count),
+                Err(_) => self.keys(flow, |key| matches!(key, "enabled" | "count")),
+            }
+        }
+        let ends: HashSet<&str> =
+            scenario.workloads.iter().flat_map(|it| [&*it.from, &*it.to]).collect();
+        for host in items("host") {
+            let name = host.get("name").and_then(Node::text).unwrap_or_default().trim();
+            self.keys(host, |key| key == "name" || ends.contains(name));
+        }
+
+        let has_bdp = has_bdp(scenario);
+        let (hops, links) = crossed.split_at(crossed.len() - items("link").len());
+        for (link, &is_crossed) in items("link").iter().zip(links) {
+            self.channel(&[link], is_crossed, has_bdp);
+        }
+        let Some(shorthand) = SHORTHANDS.iter().find_map(|key| document.get(key)) else { return };
+        let listed = shorthand.get("hops").inspect(|hops| self.itself(hops)).map(Node::items);
+        for (index, &is_crossed) in hops.iter().enumerate() {
+            let hop = listed.and_then(|hops| hops.get(index)).unwrap_or(shorthand);
+            self.channel(&[hop, shorthand], is_crossed, has_bdp);
+        }
+        let sets_a_buffer = has_bdp && shorthand.get("bdp_rtt").is_none();
+        let lacks_rtt = |&number: &usize| items("flow")[number - 1].get("rtt").is_none();
+        if sets_a_buffer || flow_numbers.iter().any(lacks_rtt) {
+            self.keys(shorthand, |key| key == "rtt");
+        }
+    }
+
+    fn flow(&mut self, flow: &Node, defaults: Option<&Node>, count: u32) {
+        self.keys(flow, |key| match key {
+            "cc" | "tcp" | "sender" | "receiver" => false,
+            "stagger" => count > 1,
+            _ => true,
+        });
+        if flow.get("udp").is_some() {
+            return;
+        }
+        for end in ["sender", "receiver"] {
+            let own = [flow.get(end), flow.get("tcp")].into_iter().flatten();
+            own.clone().for_each(|table| self.itself(table));
+            let cc = flow.get("cc").map(|cc| ("cc", cc));
+            let defaults = defaults.into_iter().flat_map(Node::entries);
+            self.first_of_each(own.flat_map(Node::entries).chain(cc).chain(defaults));
+        }
+    }
+
+    /// `tables` go from the most particular to the one with the defaults.
+    fn channel(&mut self, tables: &[&Node], is_crossed: bool, has_bdp: bool) {
+        let matters = |(key, _): &(&str, &Node)| match *key {
+            "from" | "to" | "monitored" => true,
+            "rtt" | "hops" | "reverse" => false,
+            "bdp_rtt" => is_crossed && has_bdp,
+            _ => is_crossed,
+        };
+        let reverse = tables.iter().filter_map(|table| table.get("reverse"));
+        tables.iter().copied().chain(reverse.clone()).for_each(|table| self.itself(table));
+        self.first_of_each(tables.iter().flat_map(|table| table.entries()).filter(matters));
+        self.first_of_each(reverse.flat_map(Node::entries).filter(matters));
+    }
+
+    fn first_of_each<'a>(&mut self, settings: impl Iterator<Item = (&'a str, &'a Node)>) {
+        let mut seen = Vec::new();
+        for (key, node) in settings {
+            if !(seen.contains(&key) || (key == "queue" && seen.contains(&"ecn_threshold"))) {
+                seen.push(key);
+                self.whole(node);
+            }
+        }
+    }
+
+    fn keys(&mut self, table: &Node, matters: impl Fn(&str) -> bool) {
+        self.itself(table);
+        table.entries().filter(|(key, _)| matters(key)).for_each(|(_, node)| self.whole(node));
+    }
+
+    fn whole(&mut self, node: &Node) {
+        self.keys(node, |_| true);
+        if let Value::List(items) = &node.value {
+            items.iter().for_each(|item| self.whole(item));
+        }
+    }
+
+    fn itself(&mut self, node: &Node) {
+        node.sources.iter().for_each(|&variable| self.0[variable] = true);
+    }
+}
+
+/// Whether any amount of queue is given as a share of the bandwidth-delay product.
+fn has_bdp(scenario: &Scenario) -> bool {
+    let is_bdp = |amount| matches!(amount, Buffer::Bdp(_));
+    scenario.links.iter().flat_map(|link| [&link.forward, &link.reverse]).any(|channel| {
+        is_bdp(channel.buffer)
+            || match channel.discipline {
+                Discipline::Step(threshold) => is_bdp(threshold),
+                Discipline::Red(red) => is_bdp(red.min) || is_bdp(red.max),
+                Discipline::DropTail | Discipline::CoDel(_) => false,
+            }
+    })
+}
