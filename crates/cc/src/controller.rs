@@ -76,6 +76,11 @@ pub trait Controller: Send {
     fn subflows(&self) -> Option<usize> {
         None
     }
+
+    /// The most [`subflows`](Self::subflows) that it may come to want, for planning memory.
+    fn most_subflows(&self) -> usize {
+        self.subflows().unwrap_or(1)
+    }
 }
 
 /// For a wrapper: passes every event on a flow, except congestion, to `self.controller_for(flow)`.

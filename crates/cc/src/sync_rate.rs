@@ -72,4 +72,8 @@ impl Controller for SyncRate {
     fn subflows(&self) -> Option<usize> {
         self.inner.subflows()
     }
+
+    fn most_subflows(&self) -> usize {
+        self.inner.most_subflows()
+    }
 }

@@ -87,4 +87,8 @@ impl Controller for Dmctcp {
     fn subflows(&self) -> Option<usize> {
         Some(if self.last_cut.is_some() { self.channels } else { 1 })
     }
+
+    fn most_subflows(&self) -> usize {
+        self.channels
+    }
 }

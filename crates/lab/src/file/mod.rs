@@ -122,6 +122,7 @@ impl Experiment {
         document.respell_keys()?;
         let [name, description] = scenario::take_heading(&mut document)?;
         let scaled_down = quick::take(&mut document, is_quick)?;
+        scenario::check_lengths(&document)?;
         let mut variables = variables::take_variables(&mut document)?;
         for (key, value) in settings {
             variables::pin(&mut variables, key, value);

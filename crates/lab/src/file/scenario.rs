@@ -6,7 +6,7 @@ use super::document::Node;
 use super::field::{Field, Result, Table};
 use super::network::{self, Origin, SHORTHANDS};
 use super::{FileError, MOST_RUNS, doubts, flow, tcp};
-use crate::{Config, Invalid, Measurement, Scenario};
+use crate::{Config, Invalid, Measurement, Scenario, limits};
 
 const FORMAT: &str = "1";
 
@@ -43,6 +43,25 @@ pub(super) fn take_heading(document: &mut Node) -> Result<[Option<String>; 2]> {
         document.remove(key);
     }
     Ok(heading)
+}
+
+/// Refuses a list that is too long by its length, since reading it would take gigabytes.
+pub(super) fn check_lengths(document: &Node) -> Result<()> {
+    let hops = document.get("multi_hop").and_then(|table| table.get("hops"));
+    for (key, list, most, what) in [
+        ("link", document.get("link"), limits::LINKS, "links"),
+        ("multi_hop.hops", hops, limits::LINKS, "links"),
+        ("flow", document.get("flow"), limits::CONNECTIONS as usize, "connections"),
+    ] {
+        let Some(list) = list.filter(|list| list.items().len() > most) else { continue };
+        let may_be_off = |item: &Node| item.get("enabled").or(item.get("count")).is_some();
+        let count = list.items().iter().filter(|item| !may_be_off(item)).count();
+        if count > most {
+            let message = format!("has {count} entries; the limit is {most} {what}");
+            return Err(FileError::new(list.line, key, message));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn read(document: &Node) -> Result<Reading> {

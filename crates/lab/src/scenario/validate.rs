@@ -281,7 +281,7 @@ impl Open {
             "traffic.max_active"
         } else {
             self.connections += count * each;
-            let subflows = workload.sender.algorithm.build().subflows().unwrap_or(1);
+            let subflows = workload.sender.algorithm.build().most_subflows();
             self.subflows += count * each * subflows.min(MAX_SUBFLOWS) as u64;
             "count"
         };

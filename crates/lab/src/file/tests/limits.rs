@@ -39,9 +39,23 @@ fn the_size_of_a_sweep_is_judged_from_its_ends() {
 
 #[test]
 fn subflows_count() {
-    let flows = |count| BASE.replace("reno\"", &format!("reno(subflows=16)\"\ncount = {count}"));
-    assert_refused(&flows(100_000), "flow.1.count", "subflows to 1600000");
-    parse(&flows(25_000)).unwrap();
+    for cc in ["reno(subflows=16)", "dmctcp(channels=16,sync=0.5)"] {
+        let flows = |count| format!("{}count = {count}", BASE.replace("reno", cc));
+        assert_refused(&flows(100_000), "flow.1.count", "subflows to 1600000");
+        parse(&flows(25_000)).unwrap();
+    }
+}
+
+#[test]
+fn a_list_is_refused_by_its_length_before_it_is_read() {
+    let hops = list(10_001, |_| "{}".into());
+    assert_refused(
+        &format!("format = 1\nmulti_hop.hops = {hops}"),
+        "multi_hop.hops",
+        "10000 links",
+    );
+    let flows = list(200_001, |_| "0".into());
+    assert_refused(&format!("format = 1\nflow = {flows}"), "flow", "200000 connections");
 }
 
 #[test]
