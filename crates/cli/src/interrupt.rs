@@ -1,8 +1,8 @@
 //! Signals, for commands that have something to finish before they exit.
 
 use std::future::poll_fn;
-use std::io;
 use std::task::Poll;
+use std::{fs, io};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -13,9 +13,11 @@ pub(crate) struct Interrupt {
 }
 
 impl Interrupt {
-    /// Catches Ctrl-C, SIGTERM and `others`. Needs a runtime.
-    pub(crate) fn catch(others: &[SignalKind]) -> io::Result<Self> {
-        let kinds = [&[SignalKind::interrupt(), SignalKind::terminate()], others].concat();
+    /// Catches Ctrl-C, SIGTERM, SIGQUIT and SIGHUP. Needs a runtime.
+    pub(crate) fn catch() -> io::Result<Self> {
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
+        // A handler would defeat `nohup`.
+        kinds.extend(Some(SignalKind::hangup()).filter(|kind| !is_ignored(*kind)));
         let signals = kinds.into_iter().map(signal).collect::<Result<_, _>>()?;
         Ok(Self { signals, happened: false })
     }
@@ -28,4 +30,10 @@ impl Interrupt {
         })
         .await;
     }
+}
+
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    (status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:\t")?, 16).ok()))
+        .is_some_and(|ignored| ignored >> (kind.as_raw_value() - 1) & 1 == 1)
 }

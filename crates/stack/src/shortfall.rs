@@ -27,7 +27,7 @@ pub enum Shortfall {
     /// So many of our joins were refused, or have gone unanswered twice.
     #[error(
         "{0} of the algorithm's joins failed; on a Linux peer, run `ip mptcp limits set subflows \
-         N` with N the subflows less one (at most 8), and keep the listening socket open"
+         N` with N the subflows less one, and keep the listening socket open"
     )]
     JoinsFailed(usize),
     /// The peer takes no joins at its address (RFC 8684, 3.1).

@@ -8,7 +8,6 @@ use longhaul_bench::bulk::Transfer;
 use longhaul_bench::{ALGORITHM, config};
 use longhaul_xdp_io::{Interface, Netlink};
 use tokio::net::TcpSocket;
-use tokio::signal::unix::SignalKind;
 use tokio::time::sleep;
 
 use super::offloads::Offloads;
@@ -41,7 +40,7 @@ pub(super) fn measure(bench: &Bench, interface: &str, host: &str) -> Result<Find
     crate::note(&offloads.notice());
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let interrupt = Interrupt::catch(&[SignalKind::hangup(), SignalKind::quit()])?;
+        let interrupt = Interrupt::catch()?;
         let mut client = Client { interface, peer, time, interrupt };
         for _ in bench.announced_rounds() {
             for (load, runs) in &mut findings.bulk {
@@ -76,8 +75,10 @@ impl Client<'_> {
         let connect = async |_| {
             let socket = if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.bind_device(Some(interface.as_bytes()))?;
-            rustix::net::sockopt::set_tcp_congestion(&socket, ALGORITHM)?;
-            socket.connect(peer).await
+            let stream = socket.connect(peer).await?;
+            // Only now, because connecting takes the algorithm of a route that has one.
+            rustix::net::sockopt::set_tcp_congestion(&stream, ALGORITHM)?;
+            Ok(stream)
         };
         self.run(load, connect).await
     }

@@ -58,7 +58,7 @@ async fn converse<S: Socket>(
     let count = session.record.parameters.streams;
     for _ in 0..count {
         // One by one, because the server numbers them as they arrive.
-        session.add_stream(open(Purpose::Data).await?)?;
+        session.add_stream(open(Purpose::Data).await?).await?;
     }
     session.control.expect(State::TestStart).await?;
     session.control.expect(State::TestRunning).await?;

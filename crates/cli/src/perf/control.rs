@@ -212,6 +212,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Control<S> {
     /// The peer's results, with those of `streams` streams in our order.
     pub(super) async fn results(&mut self, streams: usize) -> Result<Results> {
         let mut results: Results = self.message("the peer's results").await?;
+        results.congestion_used = results.congestion_used.as_deref().map(super::text::printable);
         results.streams.sort_by(|first, second| first.id.total_cmp(&second.id));
         if !results.streams.iter().map(|stream| stream.id).eq((0..streams).map(stream_id)) {
             bail!("the peer's results are not for the {streams} stream(s) of this test");

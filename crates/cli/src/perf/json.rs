@@ -39,8 +39,14 @@ fn start(record: &Record) -> Value {
         "system_info": system.map(|part| part.to_string_lossy()).join(" "),
     });
     if let Some(mode) = record.mode {
-        start["longhaul"] =
-            json!({ "version": 1, "native_xdp": mode.native, "zero_copy": mode.zero_copy });
+        let shortfalls = record.congestion.shortfalls.iter().map(ToString::to_string);
+        start["longhaul"] = json!({
+            "version": 1,
+            "native_xdp": mode.native,
+            "zero_copy": mode.zero_copy,
+            "cc_requested": record.parameters.congestion,
+            "shortfalls": shortfalls.chain(record.substitution()).collect::<Vec<_>>(),
+        });
     }
     let Some((peer, mss)) = record.peer else { return start };
     match &record.role {
@@ -112,9 +118,9 @@ fn end(record: &Record) -> Value {
             "remote_system": remote.cpu_util_system,
         },
     });
-    let (sender, receiver) = if record.is_sender() { (local, remote) } else { (remote, local) };
-    for (key, side) in [("sender_tcp_congestion", sender), ("receiver_tcp_congestion", receiver)] {
-        if let Some(name) = side.congestion_used {
+    let keys = ["sender_tcp_congestion", "receiver_tcp_congestion"];
+    for (key, name) in keys.into_iter().zip(record.algorithms()) {
+        if let Some(name) = name {
             end[key] = name.into();
         }
     }

@@ -1,14 +1,17 @@
 //! `longhaul perf`: iperf3's protocol, as client and as server.
 
 pub(crate) mod client;
+mod congestion;
 mod control;
 mod flags;
 mod json;
+mod lobby;
 pub(crate) mod parameters;
 mod record;
 mod server;
 mod session;
 pub(crate) mod socket;
+mod streams;
 mod text;
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -29,7 +32,7 @@ impl Perf {
     pub(crate) fn run(self) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
-            let mut interrupt = Interrupt::catch(&[])?;
+            let mut interrupt = Interrupt::catch()?;
             match &self.client {
                 Some(host) => self.run_client(host, &mut interrupt).await,
                 None => self.run_server(&mut interrupt).await,
@@ -53,7 +56,6 @@ impl Perf {
             };
             TcpStream::connect_with(&engine, peer, config).await
         };
-        record.algorithm = Some(self.config().algorithm.to_string());
         let outcome = client::run(connect, self.parameters(), &mut record, interrupt.wait()).await;
         let outcome = record.conclude(outcome);
         // The test's outcome already says whether the peer heard what it had to.

@@ -45,6 +45,8 @@ pub(crate) struct Parameters {
     pub streams: usize,
     /// The length of each read and write.
     pub block: usize,
+    /// The client counts only whole blocks, as iperf3 does.
+    pub whole_blocks: bool,
     pub reverse: bool,
     pub nodelay: bool,
     pub congestion: Option<String>,
@@ -57,6 +59,7 @@ impl Default for Parameters {
             bytes: None,
             streams: 1,
             block: 128 * 1024,
+            whole_blocks: false,
             reverse: false,
             nodelay: false,
             congestion: None,
@@ -95,6 +98,8 @@ impl Parameters {
 
     pub(super) fn from_message(message: &Map<String, Value>) -> Result<Self, Refusal> {
         let (mut parameters, mut refused) = (Self::default(), Vec::new());
+        let version = message.get("client_version").and_then(Value::as_str);
+        parameters.whole_blocks = version.is_some_and(|version| !version.starts_with("longhaul"));
         for (name, value) in message {
             let number = |range, code| number(name, value, range, code);
             match name.as_str() {
@@ -188,7 +193,7 @@ mod tests {
     #[test]
     fn what_a_newer_client_adds_is_passed_over() {
         let message = json!({"tcp": true, "client_version": "3.99", "novel_size": 65507});
-        assert_eq!(read(message), Ok(Parameters::default()));
+        assert_eq!(read(message), Ok(Parameters { whole_blocks: true, ..Parameters::default() }));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use anyhow::Result;
 use longhaul::{Info, Mode};
 use longhaul_bench::CpuMeter;
 
+use super::congestion::{Congestion, substitution};
 use super::control::{Cookie, Results, StreamResult, stream_id};
 use super::parameters::Parameters;
 use super::socket::Socket;
@@ -83,7 +84,7 @@ pub(crate) struct Record {
     pub(super) interval: Duration,
     pub(super) created: SystemTime,
     pub(super) mode: Option<Mode>,
-    pub(super) algorithm: Option<String>,
+    pub(super) congestion: Congestion,
     pub(super) cookie: Cookie,
     pub(super) parameters: Parameters,
     /// The far end of the control connection, and the segment size towards it.
@@ -108,7 +109,7 @@ impl Record {
             interval,
             created: SystemTime::now(),
             mode: None,
-            algorithm: None,
+            congestion: Congestion::default(),
             cookie: [0; 37],
             parameters: Parameters::default(),
             peer: None,
@@ -211,9 +212,24 @@ impl Record {
             cpu_util_user: user,
             cpu_util_system: system,
             sender_has_retransmits: if self.is_sender() { f64::from(counted) } else { -1.0 },
-            congestion_used: self.algorithm.clone(),
+            congestion_used: self.congestion.name(),
             streams: streams.collect(),
         }
+    }
+
+    /// What the sender and the receiver really ran, where that is known.
+    pub(super) fn algorithms(&self) -> [Option<String>; 2] {
+        let local = self.congestion.name();
+        let remote = self.remote.as_ref().and_then(|results| results.congestion_used.clone());
+        if self.is_sender() { [local, remote] } else { [remote, local] }
+    }
+
+    /// Why the server did not send with the algorithm that this client asked for.
+    pub(super) fn substitution(&self) -> Option<String> {
+        let asked = self.parameters.congestion.as_ref()?;
+        let results = self.remote.as_ref()?;
+        let server_sent = self.role != Role::Server && self.parameters.reverse;
+        substitution(asked, results.congestion_used.as_deref()).filter(|_| server_sent)
     }
 
     /// What a stream's sender sent and its receiver received. The peer's is nothing until it says.
@@ -248,6 +264,9 @@ impl Record {
             }
             _ => self.say(|record| text::summary(record, outcome.is_ok())),
         };
+        if let Some(warning) = self.substitution() {
+            crate::note(&format!("warning: {warning}"));
+        }
         outcome.and(printed)
     }
 }
@@ -269,8 +288,7 @@ impl Stream {
 
     fn gauge(&mut self, info: &Info) -> Gauges {
         let rtt_micros = info.rtt.unwrap_or_default().as_micros() as u64;
-        let ip_header = if self.addresses[0].is_ipv4() { 20 } else { 40 };
-        let path_mtu = info.mss + ip_header + if info.timestamps { 32 } else { 20 };
+        let path_mtu = info.path_mtu.into();
         self.greatest = Gauges {
             window: self.greatest.window.max(info.window),
             peer_window: self.greatest.peer_window.max(info.peer_window),

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use longhaul::cc::Algorithm;
 use longhaul::{Config, Engine, TcpListener, TcpStream};
 
-use super::control::{Code, Control, Refusal, State, promptly};
+use super::control::{Code, Cookie, Refusal, State, promptly};
+use super::lobby::{Arrival, Lobby};
 use super::parameters::Parameters;
 use super::session::Session;
 use super::{Interrupt, Perf, text};
@@ -14,19 +15,23 @@ use super::{Interrupt, Perf, text};
 /// Serves until interrupted. A test that fails ends only a one-off server.
 pub(super) async fn run(flags: &Perf, engine: &Engine, interrupt: &mut Interrupt) -> Result<()> {
     let mut server = Server { flags, engine, listening: None };
+    let mut lobby = Lobby::default();
     for number in 1_u64.. {
         let mut record = flags.server_record();
         record.mode = Some(engine.mode());
         let control = tokio::select! {
-            control = server.await_client(number) => control,
+            control = server.await_client(&mut lobby, number) => control,
             () = interrupt.wait() => Err(anyhow!("interrupt - the server has terminated")),
         };
         let mut session = match control {
-            Ok(control) => Session::new(control, &mut record),
+            Ok((control, cookie)) => {
+                record.cookie = cookie;
+                Session::new(control, &mut record)
+            }
             Err(error) => return record.conclude(Err(error)),
         };
         let outcome = tokio::select! {
-            outcome = server.converse(&mut session) => Some(outcome),
+            outcome = server.converse(&mut lobby, &mut session) => Some(outcome),
             () = interrupt.wait() => None,
         };
         let outcome = session.close(outcome).await;
@@ -61,30 +66,49 @@ impl Server<'_> {
         Ok(&self.listening.insert(listening).0)
     }
 
-    async fn await_client(&mut self, number: u64) -> Result<TcpStream> {
+    async fn await_client(
+        &mut self,
+        lobby: &mut Lobby,
+        number: u64,
+    ) -> Result<(TcpStream, Cookie)> {
         let flags = self.flags;
         let listener = self.listen(flags.config()).await?;
         if !flags.json {
             crate::print(&text::listening(flags.port, number))?;
         }
-        Ok(listener.accept().await?.0)
+        loop {
+            let Arrival { control, cookie, .. } = lobby.next(listener).await?;
+            match cookie {
+                Ok(cookie) => return Ok((control.0, cookie)),
+                Err(error) => crate::note(&format!("error: {error:#}")),
+            }
+        }
     }
 
-    async fn converse(&mut self, session: &mut Session<'_, TcpStream>) -> Result<()> {
+    async fn converse(
+        &mut self,
+        lobby: &mut Lobby,
+        session: &mut Session<'_, TcpStream>,
+    ) -> Result<()> {
         let config = self.negotiate(session).await?;
-        session.record.algorithm = Some(config.algorithm.to_string());
         let listener = self.listen(config).await?;
         session.control.send_state(State::CreateStreams).await?;
         let count = session.record.parameters.streams;
+        let mut arrivals = Vec::new();
         for _ in 0..count {
-            let stream = promptly("a data connection", accept_stream(listener, session)).await?;
-            session.add_stream(stream)?;
+            let stream = accept_stream(lobby, listener, session.record.cookie);
+            arrivals.push(promptly("a data connection", stream).await?);
+        }
+        // The client numbers them as it connects.
+        arrivals.sort_by_key(|arrival| arrival.number);
+        for arrival in arrivals {
+            session.add_stream(arrival.control.0).await?;
         }
         session.control.send_state(State::TestStart).await?;
         session.control.send_state(State::TestRunning).await?;
         tokio::select! {
             biased;
-            never = turn_all_away(listener) => never,
+            never = turn_all_away(lobby, listener) => never,
             outcome = session.transfer() => outcome?,
         }
         session.sample(true).await?;
@@ -102,7 +126,6 @@ impl Server<'_> {
     async fn negotiate(&self, session: &mut Session<'_, TcpStream>) -> Result<Config> {
         let Session { control, record, .. } = session;
         control.0.set_nodelay(true)?;
-        record.cookie = control.cookie().await?;
         control.send_state(State::ParameterExchange).await?;
         let message = control.message("the client's parameters").await?;
         record.introduce(&control.0).await?;
@@ -129,25 +152,23 @@ fn algorithm(name: &str) -> Result<Algorithm, Refusal> {
 
 /// The next connection that shows this test's cookie.
 async fn accept_stream(
+    lobby: &mut Lobby,
     listener: &TcpListener,
-    session: &mut Session<'_, TcpStream>,
-) -> Result<TcpStream> {
+    cookie: Cookie,
+) -> Result<Arrival> {
     loop {
-        let mut arrival = Control(listener.accept().await?.0);
-        if arrival.cookie().await.is_ok_and(|cookie| cookie == session.record.cookie) {
-            return Ok(arrival.0);
+        let mut arrival = lobby.next(listener).await?;
+        if arrival.cookie.as_ref().is_ok_and(|shown| *shown == cookie) {
+            return Ok(arrival);
         }
-        let _ = arrival.send_state(State::AccessDenied).await;
+        let _ = arrival.control.send_state(State::AccessDenied).await;
     }
 }
 
-async fn turn_all_away(listener: &TcpListener) {
-    while let Ok((stream, _)) = listener.accept().await {
-        let mut arrival = Control(stream);
-        // Closing with the cookie unread would reset the connection, and lose the answer.
-        if arrival.cookie().await.is_ok() {
-            let _ = arrival.send_state(State::AccessDenied).await;
-        }
+async fn turn_all_away(lobby: &mut Lobby, listener: &TcpListener) {
+    // Only after the cookie: closing with it unread would reset the connection, and lose the answer.
+    while let Ok(mut arrival) = lobby.next(listener).await {
+        let _ = arrival.control.send_state(State::AccessDenied).await;
     }
     std::future::pending().await
 }

@@ -14,7 +14,7 @@ pub(super) fn socket_number(index: usize) -> usize {
 
 /// The peer's words, made short and safe for a terminal.
 pub(super) fn printable(text: &str) -> String {
-    text.chars().take(120).map(|letter| if letter.is_control() { '?' } else { letter }).collect()
+    text.chars().take(240).map(|letter| if letter.is_control() { '?' } else { letter }).collect()
 }
 
 pub(super) fn listening(port: u16, test: u64) -> String {
@@ -67,8 +67,12 @@ pub(super) fn summary(record: &Record, succeeded: bool) -> String {
         sides.map(|((amount, side), _)| line(index, amount, None, side)).collect()
     };
     let has_retransmits = shown[0] && record.sums()[0].retransmits.is_some();
-    let mut text =
-        format!("{RULE}{HEADER}{}\n", if has_retransmits { "         Retr" } else { "" });
+    // The lines of `iperf3 -V`, but before the totals, which scripts find by their place at the end.
+    let algorithms = ["snd", "rcv"].into_iter().zip(record.algorithms());
+    let mut text: String = algorithms
+        .filter_map(|(side, name)| Some(format!("{side}_tcp_congestion {}\n", name?)))
+        .collect();
+    text += &format!("{RULE}{HEADER}{}\n", if has_retransmits { "         Retr" } else { "" });
     for index in 0..record.streams.len() {
         text += &lines(Some(index), record.totals(index));
     }

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::doctor::settings;
-use crate::process::{Running, assert_says, eventually, failure, run_in};
+use crate::process::{Running, assert_says, eventually, failure, run_in, with_default_signals};
 use crate::{Place, json, longhaul, number, succeeded, text};
 
 fn assert_has_every_load(report: &Value) {
@@ -31,7 +31,7 @@ fn offloaded_pair() -> Network {
 
 fn against_peer(network: &Network, flags: &str) -> Running {
     let arguments = format!("bench --iface eth0 --peer {} {flags}", network.right.v4());
-    Running::start(&network.left, longhaul(&arguments))
+    Running::start(&network.left, with_default_signals(longhaul(&arguments)))
 }
 
 #[test]

@@ -6,9 +6,12 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use longhaul_testbed::{Network, require_root};
+use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::process::{Running, assert_says, eventually, failure, iperf3, run_in};
+use crate::process::{
+    Running, assert_says, eventually, failure, iperf3, run_in, with_default_signals,
+};
 use crate::{Place, json, longhaul, number, succeeded, text};
 
 fn client(network: &Network, flags: &str) -> Command {
@@ -80,6 +83,82 @@ fn an_algorithm_that_the_servers_kernel_lacks_still_sends() {
     let _server = Running::iperf3_server(&network.right, "-1");
     let report = json(&succeeded(run_in(&network.left, client(&network, "-n 1M -C africa -J"))));
     assert_eq!(report["end"]["sender_tcp_congestion"], "africa");
+}
+
+#[test]
+fn channels_that_a_plain_server_declines_are_not_reported_as_running() {
+    require_root!();
+    let network = Network::pair();
+    let _server = Running::iperf3_server(&network.right, "");
+    let mut endless = Running::start(&network.left, client(&network, "-t 0 -C dmctcp(channels=5)"));
+    endless.await_words("mptcpize");
+    endless.await_words("bits/sec");
+    endless.interrupt();
+    let printed = failure(endless.wait());
+    assert_says(&printed, "\nsnd_tcp_congestion dmctcp(channels=5) on plain TCP\n");
+    assert_eq!(printed.matches("warning").count(), 1, "{printed}");
+}
+
+#[test]
+fn a_server_that_sends_with_another_algorithm_is_named() {
+    require_root!();
+    let network = Network::pair();
+    let default = network.right.shell("cat /proc/sys/net/ipv4/tcp_congestion_control");
+    let run = |flags| {
+        let mut server = Running::iperf3_server(&network.right, "-1");
+        let output = succeeded(run_in(&network.left, client(&network, flags)));
+        server.wait();
+        output
+    };
+    let (output, warning) = (run("-n 1M -R -C africa"), format!("{}, not africa", default.trim()));
+    assert_says(&text(&output.stdout), &format!("\nsnd_tcp_congestion {default}"));
+    assert_says(&text(&output.stderr), &warning);
+    let report = json(&run("-n 1M -R -C africa -J"));
+    assert_says(report["start"]["longhaul"]["shortfalls"][0].as_str().unwrap(), &warning);
+    assert_eq!(text(&run("-n 1M -R -C reno").stderr), "");
+}
+
+#[test]
+fn a_server_that_needs_ecn_tells_both_sides_whether_it_got_it() {
+    require_root!();
+    let network = Network::pair();
+    let server = server(&network, "-C odctcp");
+    for (number, tcp_ecn, ran) in [(2, 2, "odctcp without ECN"), (3, 1, "odctcp")] {
+        network.left.shell(&format!("echo {tcp_ecn} > /proc/sys/net/ipv4/tcp_ecn"));
+        let output = run_in(&network.left, iperf3_client(&network, "-n 1M -R -J"));
+        assert_eq!(json(&succeeded(output))["end"]["sender_tcp_congestion"], ran);
+        server.await_words(&format!("snd_tcp_congestion {ran}\n"));
+        server.await_words(&format!("(test #{number})"));
+    }
+    assert_says(&server.printed(), "warning: running odctcp without ECN");
+    assert_says(&server.printed(), "tcp_ecn=1");
+}
+
+#[test]
+fn silent_connections_delay_no_test() {
+    require_root!();
+    let network = Network::pair();
+    let mut server = server(&network, "-1");
+    let connect = || network.left.run(|| TcpStream::connect((network.right.v4(), 5201))).unwrap();
+    let _silent = [connect(), connect()];
+    succeeded(run_in(&network.left, iperf3_client(&network, "-n 1M -P 2")));
+    // Had it waited for them, they would have timed out.
+    assert_eq!(text(&succeeded(server.wait()).stderr), "");
+}
+
+#[test]
+fn every_signal_to_stop_reaches_the_peer() {
+    require_root!();
+    let network = Network::pair();
+    for signal in [Signal::TERM, Signal::HUP, Signal::QUIT] {
+        let mut theirs = Running::iperf3_server(&network.right, "-1");
+        let mut ours =
+            Running::start(&network.left, with_default_signals(client(&network, "-t 0 -i 0.1")));
+        ours.await_words("bits/sec");
+        ours.signal(signal);
+        assert_says(&failure(ours.wait()), "interrupt");
+        assert_says(&text(&theirs.wait().stderr), "the client has terminated");
+    }
 }
 
 #[test]

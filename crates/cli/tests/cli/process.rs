@@ -74,6 +74,13 @@ pub(crate) fn iperf3(arguments: &str) -> Command {
     command
 }
 
+/// The same, with no signal ignored, as SIGHUP is if the tests run under `nohup`.
+pub(crate) fn with_default_signals(command: Command) -> Command {
+    let mut wrapped = Command::new("env");
+    wrapped.arg("--default-signal").arg(command.get_program()).args(command.get_args());
+    wrapped
+}
+
 pub(crate) fn run_in(namespace: &Namespace, command: Command) -> Output {
     Running::start(namespace, command).wait()
 }
