@@ -3,6 +3,8 @@
 //!     bulk_receiver --iface eth1 --port 5001 --out received.bin
 
 mod common;
+#[path = "common/output.rs"]
+mod output;
 
 use std::io;
 use std::net::Ipv6Addr;
@@ -10,10 +12,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use common::{FILE_BUFFER, Options, Session, Transfer, about};
-use longhaul::{TcpListener, TcpStream};
-use tokio::fs::File;
-use tokio::io::{AsyncWriteExt, BufWriter};
+use common::{Options, Session, Transfer, process};
+use longhaul::{ReadHalf, TcpListener};
+use output::Output;
+use rustix::process::Signal;
+use tokio::io::AsyncBufReadExt;
+use tokio::signal::unix::signal;
 
 /// Receives bulk data over AF_XDP: takes one connection, and exits at its end.
 #[derive(Parser)]
@@ -25,60 +29,74 @@ struct Arguments {
     /// Write the data to this file [default: discard it]
     #[arg(long, value_name = "F")]
     out: Option<PathBuf>,
+    /// Fail unless exactly this many bytes come [default: keep a file that --out replaces, as F.~1~]
+    #[arg(long, value_name = "N")]
+    bytes: Option<u64>,
     #[command(flatten)]
     options: Options,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    common::exit_code(run(Arguments::parse()).await)
+fn main() -> ExitCode {
+    process::main(run(Arguments::parse()))
 }
 
 async fn run(arguments: Arguments) -> io::Result<()> {
-    let session = arguments.options.start()?;
-    let report = receive(&session, &arguments).await;
-    session.end(report).await
+    // So a write beyond `ulimit -f` fails, where it would kill the process with no reset.
+    let _caught = signal(Signal::XFSZ.as_raw().into())?;
+    let session = arguments.options.start("--out", arguments.out.as_deref())?;
+    session.run(receive(&session, &arguments)).await
 }
 
 async fn receive(session: &Session, arguments: &Arguments) -> io::Result<String> {
     let address = (Ipv6Addr::UNSPECIFIED, arguments.port); // Both IPv4 and IPv6.
     let listener = TcpListener::bind_with(&session.engine, address, session.config.clone()).await?;
-    let mut file = None;
-    if let Some(path) = &arguments.out {
-        // A bad path fails now, but the old contents stay until a sender has connected.
-        let opened = File::options().write(true).create(true).truncate(false).open(path).await;
-        file = Some(opened.map_err(about(path))?);
-    }
-    eprintln!("listening on port {}", listener.local_addr()?.port());
+    let mut output = match &arguments.out {
+        Some(path) => Some(Output::open(path).await?),
+        None => None,
+    };
+    process::note(format_args!("listening on port {}", listener.local_addr()?.port()));
     let (mut stream, _) = listener.accept().await?;
     drop(listener);
 
-    let transfer = session.watch(&stream, None)?;
-    if let Err(error) = drain(&mut stream, file, &transfer).await {
-        stream.abort();
-        return Err(error);
-    }
-    session.report(transfer, &stream).await
+    let transfer = session.watch(&stream, arguments.bytes)?;
+    let stored = async {
+        let (read, write) = stream.split();
+        let drained = drain(read, output.as_mut(), arguments.bytes, &transfer);
+        transfer.warn_during(drained, async || write.info().await).await?;
+        let report = session.report(&transfer, &stream).await?;
+        if let Some(output) = output {
+            output.commit(arguments.bytes.is_some()).await?;
+        }
+        Ok(report)
+    };
+    // Our FIN tells the sender that the data is stored, and a reset that it is not.
+    stored.await.inspect_err(|_| stream.abort())
 }
 
 /// Reads the data where it lies, in the frames that carried it.
-async fn drain(stream: &mut TcpStream, file: Option<File>, transfer: &Transfer) -> io::Result<()> {
-    if let Some(file) = &file
-        && file.metadata().await?.is_file()
-    {
-        file.set_len(0).await?;
-    }
-    let mut file = file.map(|file| BufWriter::with_capacity(FILE_BUFFER, file));
+async fn drain(
+    stream: &mut ReadHalf,
+    mut output: Option<&mut Output>,
+    expected: Option<u64>,
+    transfer: &Transfer,
+) -> io::Result<()> {
+    let mut received = 0;
     while let data @ [_, ..] = stream.fill_buf().await? {
-        if let Some(file) = &mut file {
-            file.write_all(data).await?;
-        }
         let length = data.len();
+        received += length as u64;
+        if expected.is_some_and(|expected| received > expected) {
+            return Err(io::Error::other("more has come than --bytes says"));
+        }
+        if let Some(output) = &mut output {
+            output.write(data).await?;
+        }
         stream.consume(length);
         transfer.progress.inc(length as u64);
     }
-    match &mut file {
-        Some(file) => file.flush().await,
+    match expected.filter(|expected| received < *expected) {
+        Some(expected) => Err(io::Error::other(format!(
+            "the sender stopped after {received} of {expected} bytes"
+        ))),
         None => Ok(()),
     }
 }

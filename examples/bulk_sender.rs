@@ -4,19 +4,24 @@
 
 mod common;
 
+use std::fs::Metadata;
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgGroup, Parser};
-use common::{FILE_BUFFER, Options, Session, Transfer, about};
-use longhaul::TcpStream;
+use common::files::about;
+use common::{FILE_BUFFER, Options, Session, Transfer, process};
+use longhaul::{TcpStream, WriteHalf};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-/// Sends bulk data over AF_XDP. Exits 0 only once the peer has acknowledged everything.
+/// How long the receiver gets to close its side, once it has acknowledged everything.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Sends bulk data over AF_XDP. Exits 0 only if the peer acknowledges everything and sends no reset.
 #[derive(Parser)]
 #[command(name = "bulk_sender", group(ArgGroup::new("source").required(true)))]
 struct Arguments {
@@ -36,62 +41,95 @@ struct Arguments {
     options: Options,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    common::exit_code(run(Arguments::parse()).await)
+struct Input<'a> {
+    path: &'a Path,
+    file: File,
+    at_start: Metadata,
+}
+
+fn main() -> ExitCode {
+    process::main(run(Arguments::parse()))
 }
 
 async fn run(arguments: Arguments) -> io::Result<()> {
-    let (mut file, mut total) = (None, arguments.bytes);
-    if let Some(path) = &arguments.file {
-        let opened = File::open(path).await.map_err(about(path))?;
-        let metadata = opened.metadata().await?;
-        if metadata.is_dir() {
-            return Err(about(path)(io::ErrorKind::IsADirectory.into()));
-        }
-        (file, total) = (Some(opened), metadata.is_file().then_some(metadata.len()));
-    }
-    let session = arguments.options.start()?;
-    let report = send(&session, &arguments, file, total).await;
-    session.end(report).await
+    let input = match &arguments.file {
+        Some(path) => Some(Input::open(path).await.map_err(about(path))?),
+        None => None,
+    };
+    let session = arguments.options.start("--file", arguments.file.as_deref())?;
+    session.run(send(&session, &arguments, input)).await
 }
 
 async fn send(
     session: &Session,
     arguments: &Arguments,
-    file: Option<File>,
-    total: Option<u64>,
+    input: Option<Input<'_>>,
 ) -> io::Result<String> {
     let config = session.config.clone();
     let mut stream = TcpStream::connect_with(&session.engine, arguments.to, config).await?;
-    let transfer = session.watch(&stream, total)?;
-    let sent = match file {
-        Some(file) => send_file(&mut stream, file, &transfer).await,
-        None => send_zeros(&mut stream, arguments, &transfer).await,
+    let transfer = session.watch(&stream, input.as_ref().map_or(arguments.bytes, Input::size))?;
+    let (read, write) = stream.split();
+    let sending = async {
+        match input {
+            Some(input) => input.send(write, &transfer).await?,
+            None => send_zeros(write, arguments, &transfer).await?,
+        }
+        write.finish().await
     };
-    if let Err(error) = sent {
+    if let Err(error) = transfer.warn_during(sending, async || read.info().await).await {
         stream.abort(); // After an orderly close the receiver would think that it has it all.
         return Err(error);
     }
-    stream.finish().await?;
-    let report = session.report(transfer, &stream).await;
-    // Stay a moment for the receiver's FIN, which nobody else would acknowledge.
-    let _ = tokio::time::timeout(Duration::from_secs(1), stream.read_u8()).await;
-    report
+    let report = session.report(&transfer, &stream).await?;
+    await_close(&mut stream).await?;
+    Ok(report)
 }
 
-async fn send_file(stream: &mut TcpStream, mut file: File, transfer: &Transfer) -> io::Result<()> {
-    let mut buffer = vec![0; FILE_BUFFER];
-    while let length @ 1.. = file.read(&mut buffer).await? {
-        stream.write_all(&buffer[..length]).await?;
-        transfer.progress.inc(length as u64);
+/// An acknowledgment is from the peer's stack. Its program answers with a FIN, or with a reset if
+/// it could not store the data.
+async fn await_close(stream: &mut TcpStream) -> io::Result<()> {
+    let mut sink = tokio::io::sink();
+    match tokio::time::timeout(CLOSE_TIMEOUT, tokio::io::copy(stream, &mut sink)).await {
+        Ok(closed) => drop(closed?),
+        Err(_) => process::note("the peer has acknowledged everything, but keeps its side open"),
     }
     Ok(())
 }
 
+impl<'a> Input<'a> {
+    async fn open(path: &'a Path) -> io::Result<Self> {
+        let file = File::open(path).await?;
+        let at_start = file.metadata().await?;
+        if at_start.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        Ok(Self { path, file, at_start })
+    }
+
+    fn size(&self) -> Option<u64> {
+        self.at_start.is_file().then_some(self.at_start.len())
+    }
+
+    async fn send(mut self, stream: &mut WriteHalf, transfer: &Transfer) -> io::Result<()> {
+        let mut buffer = vec![0; FILE_BUFFER];
+        while let length @ 1.. = self.file.read(&mut buffer).await.map_err(about(self.path))? {
+            stream.write_all(&buffer[..length]).await?;
+            transfer.progress.inc(length as u64);
+        }
+        // Otherwise what was sent may be a part of the file, or parts of two versions.
+        let version = |metadata: &Metadata| (metadata.len(), metadata.modified().ok());
+        if self.size().is_some() && version(&self.file.metadata().await?) != version(&self.at_start)
+        {
+            let message = "the file changed while it was being sent; send it again, or send a copy";
+            return Err(about(self.path)(io::Error::other(message)));
+        }
+        Ok(())
+    }
+}
+
 /// Generates the bytes straight into the frames that carry them.
 async fn send_zeros(
-    stream: &mut TcpStream,
+    stream: &mut WriteHalf,
     arguments: &Arguments,
     transfer: &Transfer,
 ) -> io::Result<()> {

@@ -6,7 +6,11 @@
 //! sudo target/release/examples/custom_controller --iface eth0 --to 192.0.2.7:5001
 //! ```
 
+#[path = "common/process.rs"]
+mod process;
+
 use std::error::Error;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
@@ -14,7 +18,7 @@ use clap::Parser;
 use longhaul::cc::{
     self, Ack, Algorithm, Congestion, Context, Controller, Definition, Parameter, Response, Rounds,
 };
-use longhaul::{Config, Engine, TcpStream};
+use longhaul::{Config, Engine, Info, TcpStream};
 use longhaul_lab::{Channel, Loss, Scenario, Workload};
 use tokio::io::AsyncWriteExt;
 
@@ -68,30 +72,31 @@ struct Arguments {
 type Outcome = Result<(), Box<dyn Error>>;
 
 fn main() -> std::process::ExitCode {
-    match run() {
-        Ok(()) => std::process::ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            std::process::ExitCode::FAILURE
-        }
-    }
+    process::main(run())
 }
 
-fn run() -> Outcome {
+async fn run() -> Outcome {
     // From here on the name works wherever one is taken, this program's own options included.
     cc::register(definition())?;
     let arguments = Arguments::parse();
     cc::conformance::check(&arguments.cc)?;
-    println!("{} passes the conformance check", arguments.cc);
+    writeln!(io::stdout(), "{} passes the conformance check", arguments.cc)?;
     match arguments.interface.zip(arguments.peer) {
-        Some((interface, peer)) => send(arguments.cc, &interface, peer, arguments.megabytes),
+        Some((interface, peer)) => send(arguments.cc, &interface, peer, arguments.megabytes).await,
         None => compare([arguments.cc, "cubic".parse()?]),
     }
 }
 
 fn compare(algorithms: [Algorithm; 2]) -> Outcome {
-    println!("\n100 Mb/s, 80 ms, a buffer of one bandwidth-delay product");
-    println!("{:<20} {:>7} {:>14} {:>10}", "algorithm", "loss", "goodput, Mb/s", "queue, ms");
+    writeln!(io::stdout(), "\n100 Mb/s, 80 ms, a buffer of one bandwidth-delay product")?;
+    writeln!(
+        io::stdout(),
+        "{:<20} {:>7} {:>14} {:>10}",
+        "algorithm",
+        "loss",
+        "goodput, Mb/s",
+        "queue, ms"
+    )?;
     for loss in [0.0, 1e-4] {
         for algorithm in &algorithms {
             let mut link = Channel::new(100e6);
@@ -101,25 +106,29 @@ fn compare(algorithms: [Algorithm; 2]) -> Outcome {
             scenario.warmup = Duration::from_secs(10);
             let outcome = longhaul_lab::run(&scenario, 1)?;
             let (goodput, queue) = (outcome.goodput_bps / 1e6, outcome.queue_delay.mean_s * 1e3);
-            println!("{algorithm:<20} {loss:>7} {goodput:>14.1} {queue:>10.1}");
+            writeln!(io::stdout(), "{algorithm:<20} {loss:>7} {goodput:>14.1} {queue:>10.1}")?;
         }
     }
     Ok(())
 }
 
-#[tokio::main(flavor = "current_thread")]
 async fn send(algorithm: Algorithm, interface: &str, peer: SocketAddr, megabytes: u32) -> Outcome {
     let engine = Engine::builder(interface).spawn()?;
     let mut config = Config::default();
     config.algorithm = algorithm;
-    let mut stream = TcpStream::connect_with(&engine, peer, config).await?;
-
-    let (start, megabyte) = (Instant::now(), vec![0; 1_000_000]);
-    for _ in 0..megabytes {
-        stream.write_all(&megabyte).await?;
-    }
-    stream.finish().await?;
-    let megabits_per_second = 8.0 * f64::from(megabytes) / start.elapsed().as_secs_f64();
-    println!("sent {megabytes} MB to {peer} at {megabits_per_second:.0} Mb/s");
+    let transfer = async {
+        let mut stream = TcpStream::connect_with(&engine, peer, config).await?;
+        let (start, megabyte) = (Instant::now(), vec![0; 1_000_000]);
+        for _ in 0..megabytes {
+            stream.write_all(&megabyte).await?;
+        }
+        stream.finish().await?;
+        Ok((start.elapsed(), stream.info().await?))
+    };
+    let (time, Info { algorithm, shortfalls, .. }) =
+        process::until_signalled(&engine, transfer).await?;
+    shortfalls.iter().for_each(|shortfall| process::note(format_args!("warning: {shortfall}")));
+    let rate = 8.0 * f64::from(megabytes) / time.as_secs_f64();
+    writeln!(io::stdout(), "sent {megabytes} MB to {peer} at {rate:.0} Mb/s with {algorithm}")?;
     Ok(engine.shutdown().await?)
 }

@@ -3,10 +3,14 @@
 //!     http_server --iface eth1 --port 8080
 //!     http_server --iface eth1 --port 8443 --cert cert.pem --key key.pem
 //!
-//! Only the lines that make the engine and the listener differ from a server on tokio's sockets.
+//! It differs from a server on tokio's sockets only in making the engine and the listener, and in
+//! resetting its connections on a signal.
 
-use std::convert::Infallible;
+#[path = "common/process.rs"]
+mod process;
+
 use std::error::Error;
+use std::io;
 use std::net::Ipv6Addr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -51,14 +55,11 @@ struct Arguments {
     key: Option<PathBuf>,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    let Err(error) = run(Arguments::parse()).await;
-    eprintln!("error: {error}");
-    ExitCode::FAILURE
+fn main() -> ExitCode {
+    process::main(run(Arguments::parse()))
 }
 
-async fn run(arguments: Arguments) -> Result<Infallible, Failure> {
+async fn run(arguments: Arguments) -> Result<(), Failure> {
     let tls = arguments.cert.zip(arguments.key).map(|(cert, key)| acceptor(&cert, &key));
     let tls = tls.transpose()?;
 
@@ -66,10 +67,17 @@ async fn run(arguments: Arguments) -> Result<Infallible, Failure> {
     if let Some(address) = arguments.addr {
         builder = builder.address(address);
     }
-    let listener =
-        TcpListener::bind(&builder.spawn()?, (Ipv6Addr::UNSPECIFIED, arguments.port)).await?;
+    let engine = builder.spawn()?;
+    match process::until_signalled(&engine, listen(&engine, arguments.port, tls)).await {
+        // That is how a service is meant to end.
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
 
-    eprintln!("listening on port {}", listener.local_addr()?.port());
+async fn listen(engine: &Engine, port: u16, tls: Option<TlsAcceptor>) -> io::Result<()> {
+    let listener = TcpListener::bind(engine, (Ipv6Addr::UNSPECIFIED, port)).await?;
+    process::note(format_args!("listening on port {}", listener.local_addr()?.port()));
     loop {
         let (stream, _) = listener.accept().await?;
         // A client that fails harms only itself.

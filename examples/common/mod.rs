@@ -1,18 +1,24 @@
 //! What both examples share: the engine's options, progress and the final report.
 
+pub(crate) mod files;
+pub(crate) mod process;
 mod recorder;
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::mem::{Discriminant, discriminant};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-use std::time::Instant;
-use std::{fmt, io};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use longhaul::cc::Algorithm;
-use longhaul::{Cidr, Config, Engine, Info, MptcpStatus, TcpStream};
+use longhaul::{Cidr, Config, Engine, Info, MptcpStatus, Shortfall, TcpStream};
 use recorder::Recorder;
 
+/// How often a transfer is checked for what its algorithm lacks.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// How much one call reads from a file or writes to it.
 pub(crate) const FILE_BUFFER: usize = 1 << 20;
 
@@ -45,13 +51,23 @@ pub(crate) struct Options {
     /// Record the headers of every frame, for tcpdump or Wireshark
     #[arg(long, value_name = "FILE")]
     pcap: Option<PathBuf>,
+    /// Record whole frames, with the data that they carry
+    #[arg(long, requires = "pcap")]
+    pcap_payload: bool,
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
 }
 
 impl Options {
-    pub(crate) fn start(&self) -> io::Result<Session> {
+    /// `data` is the file that the program's own `option` names.
+    pub(crate) fn start(&self, option: &str, data: Option<&Path>) -> io::Result<Session> {
+        let files =
+            [(option, data), ("--trace", self.trace.as_deref()), ("--pcap", self.pcap.as_deref())];
+        let files: Vec<_> = files.iter().filter_map(|&(name, path)| Some((name, path?))).collect();
+        files::ensure_distinct(&files)?;
+        let stdout_is_taken = files.iter().any(|(_, path)| files::is_standard_output(path));
+
         let recorder = Recorder::default();
         let mut builder = Engine::builder(&self.iface).require_zero_copy(self.zero_copy);
         if let Some(address) = self.addr {
@@ -65,7 +81,7 @@ impl Options {
             builder = builder.capture(move |time, _, frame| recorder.capture(time, frame));
         }
         let engine = builder.spawn()?;
-        recorder.open(&engine, self.trace.as_deref(), self.pcap.as_deref())?;
+        recorder.open(&engine, self)?;
 
         let mut config = Config::default();
         config.algorithm = self.cc.clone();
@@ -73,9 +89,9 @@ impl Options {
         config.mptcp = self.mptcp;
         // A Longhaul peer that is killed leaves no kernel behind to send a reset.
         let keepalive = config.keepalive.insert(Default::default());
-        keepalive.idle = std::time::Duration::from_secs(10);
-        keepalive.interval = std::time::Duration::from_secs(2);
-        Ok(Session { engine, config, recorder, json: self.json })
+        keepalive.idle = Duration::from_secs(10);
+        keepalive.interval = Duration::from_secs(2);
+        Ok(Session { engine, config, recorder, json: self.json, stdout_is_taken })
     }
 }
 
@@ -84,6 +100,8 @@ pub(crate) struct Session {
     pub config: Config,
     recorder: Recorder,
     json: bool,
+    /// Data or a recording goes there, so the report goes to standard error.
+    stdout_is_taken: bool,
 }
 
 impl Session {
@@ -97,19 +115,20 @@ impl Session {
         let style = ProgressStyle::with_template(template).expect("a valid template");
         let progress =
             total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
-        Ok(Transfer { progress, start: Instant::now() })
+        Ok(Transfer { progress, start: Instant::now(), warned: RefCell::default() })
     }
 
     /// Stops measuring, and gives the text to print.
     pub(crate) async fn report(
         &self,
-        transfer: Transfer,
+        transfer: &Transfer,
         stream: &TcpStream,
     ) -> io::Result<String> {
         let (bytes, seconds) =
             (transfer.progress.position(), transfer.start.elapsed().as_secs_f64());
         transfer.progress.finish_and_clear();
         let (info, mode) = (stream.info().await?, self.engine.mode());
+        transfer.warn(&info);
         let (goodput, retransmits) = (bytes as f64 * 8.0 / seconds, info.counters.retransmits);
         let [p50, p90, p99, max] = self.recorder.rtt_micros([0.5, 0.9, 0.99, 1.0], info.latest_rtt);
         if self.json {
@@ -120,7 +139,9 @@ impl Session {
                 "goodput_bps": goodput,
                 "retransmits": retransmits,
                 "rtt_us": { "p50": p50, "p90": p90, "p99": p99, "max": max },
-                "cc": self.config.algorithm.to_string(),
+                "cc": info.algorithm,
+                "cc_requested": self.config.algorithm.to_string(),
+                "shortfalls": info.shortfalls.iter().map(Shortfall::to_string).collect::<Vec<_>>(),
                 "ecn": info.ecn,
                 "mptcp": info.mptcp == MptcpStatus::Active,
                 "mptcp_fallback": fallback(&info),
@@ -133,30 +154,80 @@ impl Session {
         }
         let [p50, p90, p99, max] = [p50, p90, p99, max]
             .map(|micros| micros.map_or("-".into(), |micros| format!("{micros:.0}")));
+        let ecn = match (info.ecn, self.config.ecn) {
+            (true, _) => "; ECN",
+            (false, true) => "; ECN was not negotiated",
+            (false, false) => "",
+        };
         Ok(format!(
             "{bytes} bytes in {seconds:.3} s: {:.3} Gb/s, {retransmits} retransmissions\n\
-             RTT p50 {p50}, p90 {p90}, p99 {p99}, max {max} µs; {}; {mode}{}",
+             RTT p50 {p50}, p90 {p90}, p99 {p99}, max {max} µs; {}{ecn}; {mode}{}",
             goodput / 1e9,
-            self.config.algorithm,
+            info.algorithm,
             multipath(&info).map_or_else(String::new, |status| format!("\n{status}"))
         ))
     }
 
-    /// Shuts down, completes the recordings however the transfer went, and prints its report.
-    pub(crate) async fn end(self, report: io::Result<String>) -> io::Result<()> {
+    /// Runs a transfer, shuts down, completes the recordings however it went, and prints its report.
+    pub(crate) async fn run(
+        &self,
+        transfer: impl Future<Output = io::Result<String>>,
+    ) -> io::Result<()> {
+        let report = process::until_signalled(&self.engine, transfer).await;
         let (delivered, recorded) = (self.engine.shutdown().await, self.recorder.finish());
-        println!("{}", report?);
-        delivered.and(recorded)
+        let report = report?;
+        let printed = match self.stdout_is_taken {
+            true => writeln!(io::stderr(), "{report}"),
+            false => writeln!(io::stdout(), "{report}"),
+        };
+        delivered.and(recorded).and(printed.map_err(|error| {
+            io::Error::other(format!(
+                "the transfer is done, but its report is not printed: {error}"
+            ))
+        }))
     }
 }
 
 pub(crate) struct Transfer {
     pub progress: ProgressBar,
     pub start: Instant,
+    warned: RefCell<HashSet<Discriminant<Shortfall>>>,
 }
 
+impl Transfer {
+    /// Runs `work`, and says as soon as the connection's algorithm lacks something that it needs.
+    pub(crate) async fn warn_during(
+        &self,
+        work: impl Future<Output = io::Result<()>>,
+        info: impl AsyncFn() -> io::Result<Info>,
+    ) -> io::Result<()> {
+        let watch = async {
+            while let Ok(info) = info().await {
+                self.warn(&info);
+                tokio::time::sleep(CHECK_INTERVAL).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            never = watch => never,
+        }
+    }
+
+    fn warn(&self, info: &Info) {
+        for shortfall in &info.shortfalls {
+            if self.warned.borrow_mut().insert(discriminant(shortfall)) {
+                let warning = format!("warning: running {}: {shortfall}", info.algorithm);
+                self.progress.suspend(|| process::note(warning));
+            }
+        }
+    }
+}
+
+/// Those that opened.
 fn subflows(info: &Info) -> usize {
-    info.subflows.len().saturating_sub(info.joins_failed).max(1)
+    let settled = info.subflows.iter().filter(|subflow| !subflow.state.is_opening());
+    settled.count().saturating_sub(info.joins_failed).max(1)
 }
 
 fn fallback(info: &Info) -> Option<String> {
@@ -173,15 +244,4 @@ fn multipath(info: &Info) -> Option<String> {
         ));
     }
     fallback(info).map(|reason| format!("MPTCP fell back to plain TCP: {reason}"))
-}
-
-/// For `map_err`: says which file an error is about.
-pub(crate) fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
-}
-
-pub(crate) fn exit_code(outcome: Result<(), impl fmt::Display>) -> ExitCode {
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
-    ExitCode::FAILURE
 }

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -10,10 +9,10 @@ use hdrhistogram::Histogram;
 use longhaul::{Engine, Instant, Observer, Span, TraceSample};
 use longhaul_trace::{PcapWriter, TraceWriter};
 
-use super::about;
+use super::Options;
+use super::files::about;
 
-/// Enough for Ethernet, IPv6 and TCP with every option.
-const SNAP_LENGTH: u32 = 128;
+type Pcap = PcapWriter<File>;
 
 #[derive(Clone)]
 pub(super) struct Recorder(Arc<Mutex<Records>>);
@@ -21,7 +20,7 @@ pub(super) struct Recorder(Arc<Mutex<Records>>);
 struct Records {
     rtt_nanos: Histogram<u64>,
     trace: Option<TraceWriter<File>>,
-    pcap: Option<PcapWriter<File>>,
+    pcap: Option<Pcap>,
     /// The first write that failed. The transfer goes on without its recording.
     error: Option<io::Error>,
     start: std::time::Instant,
@@ -46,22 +45,17 @@ impl Recorder {
         self.0.lock().expect("recording does not panic")
     }
 
-    pub(super) fn open(
-        &self,
-        engine: &Engine,
-        trace: Option<&Path>,
-        pcap: Option<&Path>,
-    ) -> io::Result<()> {
+    pub(super) fn open(&self, engine: &Engine, options: &Options) -> io::Result<()> {
         let mut records = self.records();
-        if let Some(path) = trace {
+        if let Some(path) = &options.trace {
             records.trace = Some(TraceWriter::new(File::create(path).map_err(about(path))?)?);
         }
-        if let Some(path) = pcap {
+        if let Some(path) = &options.pcap {
             let running = Duration::from_nanos(engine.now().as_nanos());
             let origin =
                 SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(running);
-            let file = File::create(path).map_err(about(path))?;
-            records.pcap = Some(PcapWriter::new(file, SNAP_LENGTH, origin)?);
+            let length = if options.pcap_payload { Pcap::WHOLE_FRAMES } else { Pcap::HEADERS };
+            records.pcap = Some(Pcap::create(path, length, origin).map_err(about(path))?);
         }
         Ok(())
     }

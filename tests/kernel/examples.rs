@@ -1,7 +1,11 @@
 //! The example programs, as a user runs them.
 
-use std::io::{BufRead, BufReader, Read};
-use std::net::TcpListener;
+mod files;
+mod reports;
+mod signals;
+
+use std::io::{BufReader, ErrorKind, Read};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -9,6 +13,7 @@ use std::{env, fs};
 
 use longhaul_testbed::{INTERFACE, Namespace, Network, require_root};
 use longhaul_trace::TraceReader;
+use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::Value;
 
 use crate::pattern;
@@ -63,10 +68,26 @@ impl Running {
     /// Returns once the program listens.
     pub(crate) fn listener(namespace: &Namespace, mut command: Command) -> Self {
         let mut receiver = Self(namespace.start(&mut command));
-        let mut line = String::new();
-        BufReader::new(receiver.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        assert_eq!(line, "listening on port 5001\n");
+        assert_eq!(receiver.next_message(), "listening on port 5001");
         receiver
+    }
+
+    /// Waits for a line on standard error, and reads no further.
+    fn next_message(&mut self) -> String {
+        let stderr = self.0.stderr.as_mut().unwrap();
+        let patience = crate::PATIENCE.try_into().unwrap();
+        let ready = poll(&mut [PollFd::new(stderr, PollFlags::IN)], Some(&patience));
+        assert_eq!(ready, Ok(1), "it says nothing");
+        #[allow(clippy::unbuffered_bytes, reason = "a buffer would swallow the next lines")]
+        let bytes = stderr.bytes().map(Result::unwrap);
+        String::from_utf8(bytes.take_while(|byte| *byte != b'\n').collect()).unwrap()
+    }
+
+    /// What it said before it exited with status 1, so neither by a panic nor by a signal.
+    fn failure(mut self) -> String {
+        let stderr = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();
+        assert_eq!(self.0.wait().unwrap().code(), Some(1), "{stderr}");
+        stderr
     }
 
     /// Its report, or else its error message.
@@ -82,6 +103,33 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
+}
+
+#[track_caller]
+fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "no `{words}` in: {text}");
+}
+
+/// A kernel's connection from the left to a program that listens on the right.
+fn connect(network: &Network) -> TcpStream {
+    let stream = network.left.run(|| TcpStream::connect((network.right.v4(), 5001))).unwrap();
+    stream.set_read_timeout(Some(crate::PATIENCE)).unwrap();
+    stream
+}
+
+/// `bulk_sender` on the left, and its connection to the kernel on the right.
+fn send_to_kernel(network: &Network, arguments: &str) -> (Running, TcpStream) {
+    let listener = network.right.run(|| TcpListener::bind((network.right.v4(), 0))).unwrap();
+    let arguments = format!("--to {} {arguments}", listener.local_addr().unwrap());
+    let sender = Running::sender(&network.left, &arguments);
+    let stream = listener.accept().unwrap().0;
+    stream.set_read_timeout(Some(crate::PATIENCE)).unwrap();
+    (sender, stream)
+}
+
+/// Reads to the end, and closes.
+fn drain(mut stream: TcpStream) -> Result<u64, ErrorKind> {
+    std::io::copy(&mut stream, &mut std::io::sink()).map_err(|error| error.kind())
 }
 
 #[test]
@@ -109,7 +157,7 @@ fn a_file_goes_from_sender_to_receiver_with_a_report_a_trace_and_a_capture() {
     assert!(fs::read(&output).unwrap() == data);
     let records = TraceReader::new(BufReader::new(fs::File::open(&trace).unwrap())).unwrap();
     assert!(records.map(Result::unwrap).count() > 10);
-    assert!(fs::metadata(&pcap).unwrap().len() > (data.len() / 1428 * 128) as u64);
+    assert!(fs::metadata(&pcap).unwrap().len() > (data.len() / 1428 * (16 + 14 + 40 + 32)) as u64);
 }
 
 #[test]
