@@ -107,7 +107,12 @@ impl Path {
     ) -> Result<Self, Invalid> {
         let hosts = ends.map(|node| graph.host(node));
         let there = graph.route(ends[0], ends[1]).ok_or_else(|| {
-            Invalid::new("to", format!("no path leads from `{from}` to `{to}`; add a link"))
+            let [near, far] = ends.map(|end| graph.island(end));
+            let problem = format!(
+                "no path leads from `{from}` to `{to}`: `{from}` reaches {near}, and `{to}` reaches \
+                 {far}. Add a link, or correct a name"
+            );
+            Invalid::new("to", problem)
         })?;
         let by_rate =
             |a: &usize, b: &usize| channels[*a].rate_bps.total_cmp(&channels[*b].rate_bps);

@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::FileError;
 use super::document::{Node, Value};
 use super::error::NO_LINE;
 use super::field::Result;
+use super::{FileError, MOST_RUNS};
 
 /// One key of `[sweep]`, with the values that it takes.
 pub(super) struct Variable {
@@ -26,7 +26,8 @@ pub(super) fn take_variables(document: &mut Node) -> Result<Vec<Variable>> {
             return Err(FileError::new(node.line, "sweep", "expected one table, [sweep]"));
         }
     }
-    for variable in &variables {
+    // A longer list is refused for its runs.
+    for variable in variables.iter().filter(|it| it.values.len() as u64 <= MOST_RUNS) {
         let mut labels: Vec<_> = variable.values.iter().map(label).collect();
         labels.sort();
         if let Some([twice, _]) = labels.array_windows().find(|[first, second]| first == second) {

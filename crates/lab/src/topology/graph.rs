@@ -91,6 +91,19 @@ impl<'a> Graph<'a> {
         Some(route)
     }
 
+    /// The first few of the nodes that `from` has a route to, as a list. A misspelt name shows here.
+    pub(super) fn island(&mut self, from: usize) -> String {
+        const LISTED: usize = 10;
+        let others = (0..self.nodes.len()).filter(|&node| node != from);
+        let joined: Vec<_> =
+            others.filter(|&node| self.route(from, node).is_some()).take(LISTED + 1).collect();
+        let name = |(position, &node)| match self.nodes.get_index(node) {
+            Some((name, _)) if position < LISTED => format!("`{name}`"),
+            _ => "...".to_owned(),
+        };
+        joined.iter().enumerate().map(name).collect::<Vec<_>>().join(", ")
+    }
+
     /// Goes on with the last search if that had the same start.
     fn search(&mut self, start: usize, goal: usize) -> Option<()> {
         if self.reached.first() != Some(&start) {

@@ -26,6 +26,9 @@ fn a_cure_is_one_that_works() {
     }
     assert_refused(&with("queue = 'FQ-CoDel'"), "dumbbell.queue", "no fair queueing");
     assert_refused(&format!("{BASE}name = \"C:\\data\""), "name", "single quotes");
+    let misspelt = "to = 'far'\n[[link]]\nfrom = 'Right'\nto = 'far'\nrate = '1Mbit'";
+    let islands = "`left` reaches `right`, and `far` reaches `Right`";
+    assert_refused(&format!("{BASE}{misspelt}"), "flow.1.to", islands);
     let error = parse(&format!("{BASE}to = 'server'")).unwrap_err();
     assert_eq!(error.message, "no link ends at `server`; expected one of: left, right");
 }
