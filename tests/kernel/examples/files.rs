@@ -9,6 +9,18 @@ use socket2::SockRef;
 use super::*;
 
 impl Scratch {
+    pub(super) fn old_file(&self) -> String {
+        let [old] = self.paths(["old"]);
+        fs::write(&old, "precious").unwrap();
+        old
+    }
+
+    #[track_caller]
+    pub(super) fn assert_only_old_file(&self) {
+        assert_eq!(fs::read(self.0.join("old")).unwrap(), b"precious");
+        assert_eq!(self.listing(), ["old"]);
+    }
+
     fn listing(&self) -> Vec<String> {
         let entries = fs::read_dir(&self.0).unwrap();
         let mut names: Vec<_> =
@@ -76,8 +88,7 @@ fn one_file_in_two_roles_is_refused_by_any_name() {
 fn the_old_file_survives_a_transfer_that_fails_or_brings_nothing() {
     require_root!();
     let (network, scratch) = (Network::pair(), Scratch::new("survives"));
-    let [old] = scratch.paths(["old"]);
-    fs::write(&old, "precious").unwrap();
+    let old = scratch.old_file();
     for (options, data, resets, words) in [
         ("", "", false, "brought nothing"),
         ("", "fragment", true, "reset by the peer"),
@@ -93,8 +104,7 @@ fn the_old_file_survives_a_transfer_that_fails_or_brings_nothing() {
             assert_eq!(upload(&network, data.as_bytes()), Err(ErrorKind::ConnectionReset));
         }
         assert_says(&receiver.failure(), words);
-        assert_eq!(fs::read(&old).unwrap(), b"precious");
-        assert_eq!(scratch.listing(), ["old"]);
+        scratch.assert_only_old_file();
     }
 }
 
@@ -146,8 +156,7 @@ fn a_replaced_file_keeps_its_mode_its_owner_and_the_link_to_it() {
 fn a_receiver_that_cannot_store_even_the_last_byte_fails_the_sender() {
     require_root!();
     let (network, scratch) = (Network::pair(), Scratch::new("full"));
-    let [old] = scratch.paths(["old"]);
-    fs::write(&old, "precious").unwrap();
+    let old = scratch.old_file();
     for (out, bytes) in [("/dev/full", 1), ("/dev/full", 50_000_000), (&old, 3_000_001)] {
         let receiver = Running::receiver(&network.right, &format!("--out {out}"));
         network.right.shell(&format!("prlimit --fsize=3000000 --pid {}", receiver.0.id()));
@@ -155,8 +164,7 @@ fn a_receiver_that_cannot_store_even_the_last_byte_fails_the_sender() {
         assert_says(&Running::sender(&network.left, &arguments).failure(), "reset by the peer");
         assert_says(&receiver.failure(), &format!("error: {out}: "));
     }
-    assert_eq!(fs::read(&old).unwrap(), b"precious");
-    assert_eq!(scratch.listing(), ["old"]);
+    scratch.assert_only_old_file();
 }
 
 #[test]

@@ -49,16 +49,14 @@ fn a_sender_resets_its_peer_even_while_it_waits_for_input() {
 fn a_receiver_resets_its_peer_and_leaves_the_old_file_alone() {
     require_root!();
     let (network, scratch) = (Network::pair(), Scratch::new("signal"));
-    let [old] = scratch.paths(["old"]);
-    fs::write(&old, "precious").unwrap();
+    let old = scratch.old_file();
     let receiver = Running::receiver(&network.right, &format!("--out {old}"));
     let mut stream = connect(&network);
     stream.write_all(&vec![0; 20_000_000]).unwrap();
     receiver.signal(Signal::TERM);
     assert_eq!(drain(stream), Err(ErrorKind::ConnectionReset));
     assert_says(&receiver.failure(), "interrupted");
-    assert_eq!(fs::read(&old).unwrap(), b"precious");
-    assert_eq!(fs::read_dir(&scratch.0).unwrap().count(), 1);
+    scratch.assert_only_old_file();
 }
 
 #[test]

@@ -165,10 +165,16 @@ fn every_signal_to_stop_reaches_the_peer() {
 fn a_count_that_ends_within_a_block_arrives_exactly() {
     require_root!();
     let network = Network::pair();
-    let _server = Running::iperf3_server(&network.right, "-1");
-    let report = json(&succeeded(run_in(&network.left, client(&network, "-n 1000 -J"))));
-    assert_eq!(report["end"]["sum_sent"]["bytes"], 1000);
-    assert_eq!(report["end"]["sum_received"]["bytes"], 1000);
+    // iperf3 counts nothing if it wakes late, to find both the data and the end of the test.
+    eventually("iperf3 to count in time", || {
+        let mut server = Running::iperf3_server(&network.right, "-1");
+        let report = json(&succeeded(run_in(&network.left, client(&network, "-n 1000 -J"))));
+        server.wait();
+        assert_eq!(report["end"]["sum_sent"]["bytes"], 1000);
+        let received = &report["end"]["sum_received"]["bytes"];
+        assert!(*received == 1000 || *received == 0, "{received}");
+        *received == 1000
+    });
 }
 
 #[test]
