@@ -29,6 +29,7 @@ pub struct Builder {
     addresses: Vec<Cidr>,
     gateways: Vec<IpAddr>,
     vlan: Option<u16>,
+    bypass_firewall: bool,
     syn_cookies: bool,
     max_replies_per_second: Option<u32>,
     max_time_wait: Option<usize>,
@@ -48,6 +49,7 @@ impl Builder {
             addresses: Vec::new(),
             gateways: Vec::new(),
             vlan: None,
+            bypass_firewall: false,
             syn_cookies: true,
             max_replies_per_second: None,
             max_time_wait: None,
@@ -79,6 +81,13 @@ impl Builder {
     /// engine runs, so that the NIC's filter lets the VLAN through.
     pub fn vlan(mut self, id: u16) -> Self {
         self.vlan = Some(id);
+        self
+    }
+
+    /// Lets connections on the host's address open without the consent of its firewall, which
+    /// otherwise sees each one's SYN. An address of the stack's own is always outside the firewall.
+    pub fn bypass_firewall(mut self, bypass: bool) -> Self {
+        self.bypass_firewall = bypass;
         self
     }
 
@@ -236,7 +245,9 @@ impl Builder {
 
     fn plan(self, engines: usize) -> io::Result<Plan> {
         self.check()?;
-        let program = Program::attach(link::settled(&self.interface)?, Traffic::Claimed)?;
+        let firewalled = self.addresses.is_empty() && !self.bypass_firewall;
+        let traffic = if firewalled { Traffic::Firewalled } else { Traffic::Claimed };
+        let program = Program::attach(link::settled(&self.interface)?, traffic)?;
         let vlan = self.vlan.unwrap_or(0);
         let claim = |cidr: &Cidr| Claim::address_on_vlan(&program, cidr.address(), vlan);
         let claims = self.addresses.iter().map(claim).collect::<Result<_, _>>()?;

@@ -34,7 +34,7 @@ impl From<Outcome> for io::Result<()> {
 }
 
 /// An engine shut down before its peers had acknowledged all that was written.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error(
     "data written to {streams} stream(s) was never acknowledged, because the peer failed or the \
      linger time ran out; await `TcpStream::finish` to wait for a stream and learn its fate"
@@ -118,5 +118,12 @@ pub(crate) fn report(loss: &dyn fmt::Display) {
         tracing::error!("{loss}");
     } else {
         let _ = writeln!(io::stderr(), "longhaul: {loss}");
+    }
+}
+
+/// The message, since `?` in `main` prints this.
+impl fmt::Debug for Undelivered {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
     }
 }

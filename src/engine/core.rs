@@ -63,6 +63,7 @@ pub(crate) struct Core {
     ready: Vec<Arc<Mailbox>>,
     starved: Vec<Waker>,
     forwarded: Forwarded,
+    admitted: Forwarded,
     spares: Spares<Frame>,
 }
 
@@ -74,6 +75,7 @@ impl Core {
             member,
             frames_forwarded: 0,
             forwarded: Forwarded::default(),
+            admitted: Forwarded::default(),
             addressing,
             streams: Vec::new(),
             peak: 0,
@@ -107,17 +109,21 @@ impl Core {
         }
     }
 
-    /// Whether other engines have passed frames on.
+    /// Whether other engines or the firewall have passed frames on.
     pub(crate) fn has_forwarded(&self) -> bool {
-        !self.member.is_alone() && !self.inbox.lock().forwarded.is_empty()
+        self.inbox.lock().has_frames()
     }
 
     /// Handles a batch of frames, and returns how many. A turn must follow.
     pub(crate) fn receive(&mut self, now: Instant) -> usize {
-        if !self.member.is_alone() {
-            mem::swap(&mut self.inbox.lock().forwarded, &mut self.forwarded);
-            self.frames_forwarded += self.host.device_mut().adopt(&mut self.forwarded);
+        let mut inbox = self.inbox.lock();
+        if inbox.has_frames() {
+            mem::swap(&mut inbox.forwarded, &mut self.forwarded);
+            mem::swap(&mut inbox.admitted, &mut self.admitted);
         }
+        drop(inbox);
+        self.frames_forwarded += self.host.device_mut().adopt(&mut self.forwarded);
+        self.host.device_mut().adopt(&mut self.admitted);
         let fetched = self.host.device_mut().fetch(&self.member);
         if fetched { self.host.receive(now) } else { 0 }
     }
@@ -218,17 +224,15 @@ impl Core {
         self.starved.drain(..).for_each(Waker::wake);
     }
 
-    /// Takes the news of whether the link is up, or why it is gone.
-    pub(crate) fn set_link(&mut self, now: Instant, state: Result<bool, Stopped>) {
-        match state {
-            Ok(up) if up == self.link_up => {}
-            Ok(up) => {
-                self.link_up = up;
-                self.last_transmit_progress = now;
-                self.host.set_link_up(now, up);
-            }
-            Err(reason) => self.failure = Some(reason),
+    pub(crate) fn set_link(&mut self, now: Instant, up: bool) {
+        if mem::replace(&mut self.link_up, up) != up {
+            self.last_transmit_progress = now;
+            self.host.set_link_up(now, up);
         }
+    }
+
+    pub(crate) fn fail(&mut self, reason: Stopped) {
+        self.failure = Some(reason);
     }
 
     pub(crate) fn connect(

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
@@ -10,15 +11,14 @@ use std::time::Duration;
 use std::{io, ptr};
 
 use longhaul_stack::{Instant, Span};
-use longhaul_xdp_io::LinkWatch;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use super::clock::Clock;
 use super::closing::{self, Closing, Outcome};
 use super::core::Core;
 use super::group::Member;
 use super::inbox::{Inbox, Stopped};
-use super::link;
 use super::moderation::{Look, Moderation};
 use super::sleep::Sleep;
 use super::sync::{Mutex, lock};
@@ -29,6 +29,9 @@ const SHORTEST_SLEEP: Span = Span::from_micros(10);
 const BLOCKING_PAUSE: Duration = Duration::from_micros(100);
 
 thread_local!(static POLLING: Cell<*const Driver> = const { Cell::new(ptr::null()) });
+
+/// A task that an engine cannot do without, and that ends with it.
+pub(crate) type Helper = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
 
 /// The engine itself. Its task runs it, but whoever drops the last handle may end it.
 pub(crate) struct Driver {
@@ -88,10 +91,19 @@ impl Driver {
     }
 
     /// The engine's task. Dropping it, as a runtime does when it ends, ends the engine.
-    pub(crate) fn run(self: Arc<Self>, link: Option<LinkWatch>) -> impl Future<Output = ()> {
+    pub(crate) fn run(self: Arc<Self>, helpers: Vec<Helper>) -> impl Future<Output = ()> {
         let driver = EndOnDrop(self);
         async move {
-            let _following = link.map(|link| link::follow(link, driver.0.inbox().clone()));
+            // Dropping the set ends its tasks.
+            let mut tasks = JoinSet::new();
+            for helper in helpers {
+                let inbox = driver.0.inbox().clone();
+                tasks.spawn(async move {
+                    if let Err(error) = helper.await {
+                        let _ = inbox.post(move |core, _| core.fail(Stopped::because(error)));
+                    }
+                });
+            }
             while poll_fn(|context| driver.0.poll_turn(context)).await {
                 tokio::task::yield_now().await;
             }

@@ -46,6 +46,15 @@ impl Member {
         &self.group.inboxes[self.index]
     }
 
+    /// That of the engine which serves an RX queue.
+    pub(crate) fn inbox_for(&self, queue: u32) -> &Inbox {
+        &self.group.inboxes[queue as usize % self.engines()]
+    }
+
+    pub(crate) fn is_first(&self) -> bool {
+        self.index == 0
+    }
+
     pub(crate) fn engines(&self) -> usize {
         self.group.inboxes.len()
     }
@@ -65,7 +74,7 @@ impl Member {
 
     /// Gives every other engine a copy.
     pub(crate) fn broadcast(&self, frame: &[u8]) {
-        self.others().for_each(|inbox| inbox.update(|contents| contents.forwarded.push(frame)));
+        self.others().for_each(|inbox| inbox.update(|contents| contents.forwarded.push(&[frame])));
     }
 
     /// Notes that this engine has nothing left to deliver, and says whether that holds for all.
@@ -114,7 +123,7 @@ impl Siblings for Member {
     fn forward(&mut self, identity: Identity, frames: &mut dyn Iterator<Item = &[u8]>) -> bool {
         let Some(owner) = self.other_owner(identity) else { return false };
         self.group.inboxes[owner]
-            .update(|contents| frames.for_each(|frame| contents.forwarded.push(frame)));
+            .update(|contents| frames.for_each(|frame| contents.forwarded.push(&[frame])));
         true
     }
 
@@ -123,7 +132,7 @@ impl Siblings for Member {
     }
 }
 
-/// Copies of frames on their way to another engine.
+/// Copies of frames on their way to an engine, from another or from the firewall.
 #[derive(Default)]
 pub(crate) struct Forwarded {
     bytes: Vec<u8>,
@@ -136,12 +145,14 @@ impl Forwarded {
     /// About what a full RX ring holds.
     const MOST_BYTES: usize = 8 << 20;
 
-    fn push(&mut self, frame: &[u8]) {
-        if self.bytes.len() + frame.len() > Self::MOST_BYTES {
+    /// Adds the frame that `parts` make up.
+    pub(crate) fn push(&mut self, parts: &[&[u8]]) {
+        let length = parts.iter().map(|part| part.len()).sum();
+        if self.bytes.len() + length > Self::MOST_BYTES {
             self.dropped += 1;
         } else {
-            self.bytes.extend_from_slice(frame);
-            self.lengths.push(frame.len());
+            parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+            self.lengths.push(length);
         }
     }
 
@@ -168,7 +179,7 @@ mod tests {
     #[test]
     fn an_engine_that_falls_behind_is_sent_a_bounded_amount() {
         let mut forwarded = Forwarded::default();
-        (0..10_000_u32).for_each(|number| forwarded.push(&number.to_be_bytes().repeat(256)));
+        (0..10_000_u32).for_each(|number| forwarded.push(&[&number.to_be_bytes().repeat(256)]));
         let mut next = 0_u32;
         forwarded.drain(|frame| {
             assert_eq!(frame, next.to_be_bytes().repeat(256));

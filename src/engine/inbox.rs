@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::{io, mem};
+use std::{fmt, io, mem};
 
 use longhaul_stack::{Instant, Spares};
 use tokio::sync::oneshot;
@@ -16,7 +16,7 @@ use crate::stream::Mailbox;
 pub(crate) type Command = Box<dyn FnOnce(&mut Core, Instant) + Send>;
 
 /// Why an engine no longer runs: it was shut down, panicked or lost its interface.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("the Longhaul engine has stopped: {0}")]
 pub struct Stopped(Arc<str>);
 
@@ -42,6 +42,8 @@ pub(crate) struct Contents {
     pub ready: Vec<Arc<Mailbox>>,
     /// Frames that came to another engine.
     pub forwarded: Forwarded,
+    /// SYNs that the firewall has accepted.
+    pub admitted: Forwarded,
     /// Buffers that writers take and readers give back. The engine keeps it stocked.
     pub depot: Spares<Frame>,
     /// Whether the next turn is likely to bring frames.
@@ -58,7 +60,11 @@ impl Contents {
         !(self.commands.is_empty()
             && self.ready.is_empty()
             && self.starved.is_empty()
-            && self.forwarded.is_empty())
+            && !self.has_frames())
+    }
+
+    pub(crate) fn has_frames(&self) -> bool {
+        !(self.forwarded.is_empty() && self.admitted.is_empty())
     }
 }
 
@@ -123,5 +129,12 @@ impl Inbox {
         let closed = Contents { stopped: Some(reason), ..Contents::default() };
         let left = mem::replace(&mut *self.lock(), closed);
         left.starved.into_iter().chain(left.sleeper).for_each(Waker::wake);
+    }
+}
+
+/// The message, since `?` in `main` prints this.
+impl fmt::Debug for Stopped {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
     }
 }

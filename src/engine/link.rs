@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use longhaul_xdp_io::{Interface, LinkWatch};
-use tokio::task::JoinHandle;
 
-use super::inbox::{Inbox, Stopped};
+use super::inbox::Inbox;
 use super::sleep::watch;
 
 /// Long enough for copper to negotiate 10 Gb/s.
@@ -28,33 +27,24 @@ pub(super) fn settled(name: &str) -> io::Result<Interface> {
     }
 }
 
-/// Ends the task when dropped.
-pub(super) struct Following(JoinHandle<()>);
-
-pub(super) fn follow(link: LinkWatch, inbox: Arc<Inbox>) -> Following {
-    Following(tokio::spawn(async move {
-        if let Err(error) = report_changes(link, &inbox).await {
+/// Fails only when the interface is gone.
+pub(super) async fn follow(link: LinkWatch, inbox: Arc<Inbox>) -> io::Result<()> {
+    match report_changes(link, &inbox).await {
+        Err(error) if error.kind() != io::ErrorKind::NetworkDown => {
             tracing::warn!(%error, "no longer following the link");
+            Ok(())
         }
-    }))
+        outcome => outcome,
+    }
 }
 
 async fn report_changes(mut link: LinkWatch, inbox: &Inbox) -> io::Result<()> {
     let events = watch(link.as_fd().try_clone_to_owned()?)?;
     loop {
-        let state = match link.is_up() {
-            Err(gone @ longhaul_xdp_io::Error::InterfaceGone { .. }) => Err(Stopped::because(gone)),
-            state => Ok(state?),
-        };
-        if inbox.post(move |core, now| core.set_link(now, state)).is_err() {
+        let up = link.is_up()?;
+        if inbox.post(move |core, now| core.set_link(now, up)).is_err() {
             return Ok(());
         }
         events.readable().await?.clear_ready();
-    }
-}
-
-impl Drop for Following {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

@@ -7,6 +7,7 @@ mod closing;
 mod core;
 mod driver;
 mod exit;
+mod firewall;
 mod group;
 mod inbox;
 mod link;

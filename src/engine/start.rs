@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use longhaul_stack::wire::VLAN_TAG_LEN;
-use longhaul_stack::{Capture, Host, HostConfig, Span};
+use longhaul_stack::{Capture, Cidr, Host, HostConfig, Span};
 use longhaul_xdp_io::{Claim, Device, DeviceConfig, LinkWatch, Program};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::runtime::{self, Runtime};
@@ -15,12 +15,12 @@ use super::addressing::Addressing;
 use super::builder::invalid;
 use super::clock::Clock;
 use super::core::Core;
-use super::driver::Driver;
+use super::driver::{Driver, Helper};
 use super::group::Member;
 use super::link::settled;
 use super::nic::Nic;
 use super::sync::{Mutex, lock};
-use super::{Handle, exit};
+use super::{Handle, exit, firewall, link};
 
 const ETHERNET_HEADER: usize = 14;
 
@@ -111,6 +111,14 @@ impl Plan {
             Addressing::set_up(&self.program, self.claims.clone(), &member, &mut config)?;
         let mut host = Host::new(config, Nic::new(device))?;
         host.set_port_source(addressing.port_source());
+        let mut helpers: Vec<Helper> = vec![Box::pin(link::follow(link, member.inbox().clone()))];
+        if let Some(firewall) = self.program.firewall() {
+            host.set_syn_sender(Some(firewall::syn_sender(firewall.clone())));
+            if member.is_first() {
+                let addresses = host.config().addresses.iter().map(Cidr::address).collect();
+                helpers.extend(firewall::syn_readers(firewall, &member, addresses)?);
+            }
+        }
         if let Some(capture) = self.capture.clone() {
             host.set_capture(Some(Box::new(move |time, direction, frame| {
                 lock(&capture)(time, direction, frame)
@@ -124,7 +132,7 @@ impl Plan {
         let core = Core::new(host, addressing, member);
         let driver = Arc::new(Driver::new(core, self.clock, self.busy_poll, self.linger));
         exit::register(&driver);
-        let task = runtime.spawn(driver.clone().run(Some(link)));
+        let task = runtime.spawn(driver.clone().run(helpers));
         Ok((Handle { driver, runtime, mode, mtu }, task))
     }
 }

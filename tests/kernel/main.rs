@@ -10,6 +10,7 @@ mod cores;
 mod dctcp;
 mod engine;
 mod examples;
+mod firewall;
 mod frames;
 mod link;
 mod load;

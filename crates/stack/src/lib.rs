@@ -34,7 +34,7 @@ pub use {
     connection::{Connection, Setup, SubflowSetup},
     device::{Device, Frame, MemoryDevice, MemoryFrame},
     host::{Capture, Event, Host, HostConfig, Identity, ListenerId},
-    host::{PortSource, Resolution, Siblings, Status, StreamId},
+    host::{PortSource, Resolution, Siblings, Status, StreamId, SynSender},
     mptcp::MptcpOptions,
     segment::{Burst, Codepoint, Flags, Header, Placement, SackBlocks, Segment, Timestamps},
 };

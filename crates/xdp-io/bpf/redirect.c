@@ -15,9 +15,10 @@ typedef unsigned int u32;
 #endif
 
 // From the kernel's stable interface.
-enum { XDP_PASS = 2, MAP_HASH = 1, MAP_XSK = 17, NO_PREALLOC = 1 };
+enum { XDP_PASS = 2, MAP_HASH = 1, MAP_LRU_HASH = 9, MAP_XSK = 17, NO_PREALLOC = 1 };
 struct xdp_md { u32 data, data_end, data_meta, ingress_ifindex, rx_queue_index; };
 static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
+static long (*const map_update)(void *map, const void *key, const void *value, unsigned long flags) = (void *)2;
 static long (*const redirect_map)(void *map, unsigned long key, unsigned long otherwise) = (void *)51;
 
 enum { ETHER_IPV4 = 0x0800, ETHER_ARP = 0x0806, ETHER_VLAN = 0x8100, ETHER_IPV6 = 0x86dd };
@@ -27,9 +28,11 @@ enum { MOST_EXTENSIONS = 8, FRAGMENT_OFFSET_V6 = 0xfff8, VLAN_ID = 0x0fff };
 enum { UNREACHABLE = 3, TIME_EXCEEDED = 11, PARAMETER_PROBLEM = 12 };
 enum { FIRST_INFORMATIONAL_V6 = 128, NEIGHBOUR_SOLICITATION = 135 };
 enum { FRAGMENT_OFFSET = 0x1fff };
+enum { SYN = 0x02, ACK = 0x10 };
 
 struct PACKED address { u32 words[4]; };
-struct PACKED ethernet { u8 addresses[12]; u16 type; };
+struct PACKED macs { u32 words[3]; };
+struct PACKED ethernet { struct macs macs; u16 type; };
 struct PACKED tag { u16 control, type; };
 struct PACKED arp { u8 fixed[8], sender[10], target_mac[6]; u32 target; };
 struct PACKED ipv4 {
@@ -43,10 +46,13 @@ struct PACKED ipv6 { u32 flow; u16 length; u8 protocol, hops; struct address sou
 struct PACKED extension { u8 protocol, length; u16 fragment; u32 rest; };
 struct PACKED icmp { u8 type, rest[7]; };
 struct PACKED ports { u16 source, destination; };
+struct PACKED tcp { struct ports ports; u32 seq, ack; u8 length, flags; };
 
 // IPv4 addresses are mapped into IPv6. Port 0 claims the whole address, and VLAN 0 is none.
 // All in network order.
 struct claim { struct address address; u16 port, vlan; };
+// Its value.
+enum { EVERY_PACKET = 1, ALL_BUT_SYNS = 2 };
 
 struct {
     int (*type)[MAP_HASH];
@@ -63,11 +69,38 @@ struct {
     u32 *value;
 } sockets SECTION(".maps");
 
+// A SYN that was left to the firewall comes back by a raw socket, with its link layer gone and
+// its addresses perhaps translated. This is how it arrived. In network order, but for the queue.
+struct syn { struct address source, destination; struct ports ports; };
+struct arrival { u32 queue; struct macs macs; };
+
+struct {
+    int (*type)[MAP_LRU_HASH];
+    int (*max_entries)[1]; // The loader sets more, if SYNs are left to the firewall.
+    struct syn *key;
+    struct arrival *value;
+} arrivals SECTION(".maps");
+
 #define FITS(header) ((void *)((header) + 1) <= end)
 
 INLINE int is_claimed(struct address address, u16 port, u16 vlan) {
     struct claim claim = {address, port, vlan};
     return map_lookup(&claims, &claim) != 0;
+}
+
+INLINE int is_ours_tcp(struct address source, struct address destination, struct tcp *tcp, void *end,
+                       u16 vlan, struct arrival *arrival) {
+    if (!FITS(tcp))
+        return 0;
+    struct claim claim = {destination, tcp->ports.destination, vlan};
+    u8 *taken = map_lookup(&claims, &claim);
+    if (!taken)
+        return 0;
+    if (*taken == EVERY_PACKET || (tcp->flags & (SYN | ACK)) != SYN)
+        return 1;
+    struct syn syn = {source, destination, tcp->ports};
+    map_update(&arrivals, &syn, arrival, 0);
+    return 0;
 }
 
 INLINE struct address mapped(u32 address) {
@@ -91,7 +124,7 @@ INLINE int is_ours_icmp(struct icmp *icmp, void *end, u16 vlan) {
 
 // Only a first fragment shows the ports. It is taken, because the kernel would otherwise put the
 // segment together, find no connection for it, and reset ours.
-INLINE int is_ours_ipv4(struct ipv4 *ip, void *end, u16 vlan) {
+INLINE int is_ours_ipv4(struct ipv4 *ip, void *end, u16 vlan, struct arrival *arrival) {
     if (!FITS(ip))
         return 0;
     if (is_claimed(mapped(ip->destination), 0, vlan))
@@ -100,9 +133,8 @@ INLINE int is_ours_ipv4(struct ipv4 *ip, void *end, u16 vlan) {
         return 0;
     if (ip->protocol == ICMP)
         return is_ours_icmp(after_ipv4(ip), end, vlan);
-    struct ports *ports = after_ipv4(ip);
-    return ip->protocol == TCP && FITS(ports) &&
-           is_claimed(mapped(ip->destination), ports->destination, vlan);
+    return ip->protocol == TCP &&
+           is_ours_tcp(mapped(ip->source), mapped(ip->destination), after_ipv4(ip), end, vlan, arrival);
 }
 
 INLINE int is_ours_icmpv6(struct icmp *icmp, void *end, u16 vlan) {
@@ -123,7 +155,7 @@ INLINE int is_extension(u8 protocol) {
 }
 
 // Extension headers are looked past for the same reason as IPv4's fragments are looked into.
-INLINE int is_ours_ipv6(struct ipv6 *ip, void *end, u16 vlan) {
+INLINE int is_ours_ipv6(struct ipv6 *ip, void *end, u16 vlan, struct arrival *arrival) {
     if (!FITS(ip))
         return 0;
     if (is_claimed(ip->destination, 0, vlan))
@@ -142,8 +174,7 @@ INLINE int is_ours_ipv6(struct ipv6 *ip, void *end, u16 vlan) {
     }
     if (protocol == ICMPV6)
         return is_ours_icmpv6(payload, end, vlan);
-    struct ports *ports = payload;
-    return protocol == TCP && FITS(ports) && is_claimed(ip->destination, ports->destination, vlan);
+    return protocol == TCP && is_ours_tcp(ip->source, ip->destination, payload, end, vlan, arrival);
 }
 
 // Requests for an address and replies to it both name it as their target.
@@ -151,9 +182,10 @@ INLINE int is_ours_arp(struct arp *arp, void *end, u16 vlan) {
     return FITS(arp) && is_claimed(mapped(arp->target), 0, vlan);
 }
 
-INLINE int is_ours(struct ethernet *ethernet, void *end) {
+INLINE int is_ours(struct ethernet *ethernet, void *end, u32 queue) {
     if (!FITS(ethernet))
         return 0;
+    struct arrival arrival = {queue, ethernet->macs};
     void *payload = ethernet + 1;
     u16 type = ethernet->type, vlan = 0;
     if (type == BIG16(ETHER_VLAN)) {
@@ -165,14 +197,14 @@ INLINE int is_ours(struct ethernet *ethernet, void *end) {
         vlan = tag->control & BIG16(VLAN_ID);
     }
     if (type == BIG16(ETHER_IPV4))
-        return is_ours_ipv4(payload, end, vlan);
+        return is_ours_ipv4(payload, end, vlan, &arrival);
     if (type == BIG16(ETHER_IPV6))
-        return is_ours_ipv6(payload, end, vlan);
+        return is_ours_ipv6(payload, end, vlan, &arrival);
     return type == BIG16(ETHER_ARP) && is_ours_arp(payload, end, vlan);
 }
 
 SECTION("xdp") int longhaul(struct xdp_md *frame) {
-    if (!is_ours((void *)(long)frame->data, (void *)(long)frame->data_end))
+    if (!is_ours((void *)(long)frame->data, (void *)(long)frame->data_end, frame->rx_queue_index))
         return XDP_PASS;
     return redirect_map(&sockets, frame->rx_queue_index, XDP_PASS);
 }

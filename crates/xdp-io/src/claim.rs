@@ -1,7 +1,7 @@
 //! Which traffic is ours: whole addresses, or TCP ports on the host's addresses.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use libbpf_rs::{MapCore, MapFlags};
 use rustix::io::Errno;
@@ -15,6 +15,9 @@ use crate::{Error, Netlink, Program};
 /// `struct claim` in the XDP program.
 type Key = [u8; 20];
 const UNTAGGED: u16 = 0;
+/// Its values.
+const EVERY_PACKET: u8 = 1;
+const ALL_BUT_SYNS: u8 = 2;
 
 /// Traffic that a [`Program`] redirects until this is dropped.
 #[derive(Debug)]
@@ -22,8 +25,10 @@ pub struct Claim {
     program: Program,
     keys: Vec<Key>,
     port: u16,
+    /// The address for which the firewall passes SYNs on.
+    listening: Option<SocketAddr>,
     /// Holds the port, or the multicast membership, with the kernel.
-    _socket: Option<OwnedFd>,
+    socket: Option<OwnedFd>,
     _promiscuous: Option<OwnedFd>,
 }
 
@@ -52,8 +57,8 @@ impl Claim {
         Self::insert(program, &[address], 0, vlan, membership)
     }
 
-    /// Claims a TCP port on one of the host's addresses, with the ICMP errors that quote it, and
-    /// reserves it so that the kernel gives it to nobody else.
+    /// Claims a TCP port to listen on at one of the host's addresses, with the ICMP errors that
+    /// quote it, and reserves it so that the kernel gives it to nobody else.
     ///
     /// With port 0 the kernel chooses. As with its sockets, `0.0.0.0` stands for all of the
     /// interface's IPv4 addresses, and `::` for all of both kinds.
@@ -63,7 +68,13 @@ impl Claim {
             wanted if !wanted.is_unspecified() => *address == wanted,
             wanted => wanted.is_ipv6() || address.is_ipv4(),
         });
-        Self::port_on(program, local, &addresses)
+        let mut claim = Self::port_on(program, local, &addresses)?;
+        if let (Some(firewall), Some(socket)) = (program.firewall(), &claim.socket) {
+            let local = SocketAddr::new(local.ip(), claim.port);
+            claim.listening = Some(local);
+            firewall.listen(socket.as_fd(), local)?;
+        }
+        Ok(claim)
     }
 
     /// Claims any free port on the [source](crate::Route::source) of a route. That is quicker
@@ -108,12 +119,14 @@ impl Claim {
             program: program.clone(),
             keys: Vec::new(),
             port,
-            _socket: socket,
+            listening: None,
+            socket,
             _promiscuous,
         };
+        let taken = if program.firewall().is_some() { ALL_BUT_SYNS } else { EVERY_PACKET };
         for &address in addresses {
             let key = key(address, port, vlan);
-            match program.claims().update(&key, &[1], MapFlags::NO_EXIST) {
+            match program.claims().update(&key, &[taken], MapFlags::NO_EXIST) {
                 Ok(()) => claim.keys.push(key),
                 // An interface may list one address twice, with different prefixes.
                 Err(_) if claim.keys.contains(&key) => {}
@@ -129,6 +142,9 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
+        if let (Some(firewall), Some(local)) = (self.program.firewall(), self.listening) {
+            firewall.stop_listening(local);
+        }
         for key in &self.keys {
             // Deleting fails only for a key that is absent already.
             let _ = self.program.claims().delete(key);
@@ -141,19 +157,23 @@ fn host_addresses(program: &Program) -> Result<Vec<IpAddr>, Error> {
     Ok(addresses.into_iter().map(|(address, _)| address).collect())
 }
 
+/// `struct address` in the XDP program.
+pub(crate) fn mapped(address: IpAddr) -> [u8; 16] {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
+    }
+}
+
 fn key(address: IpAddr, port: u16, vlan: u16) -> Key {
-    let address = match address {
-        IpAddr::V4(address) => address.to_ipv6_mapped(),
-        IpAddr::V6(address) => address,
-    };
     let mut key = [0; 20];
-    key[..16].copy_from_slice(&address.octets());
+    key[..16].copy_from_slice(&mapped(address));
     key[16..18].copy_from_slice(&port.to_be_bytes());
     key[18..].copy_from_slice(&vlan.to_be_bytes());
     key
 }
 
-/// Binds a socket that never listens. `SO_REUSEADDR` stays off, or we could take a port from
+/// Binds a socket that never connects. `SO_REUSEADDR` stays off, or we could take a port from
 /// under the kernel's live connections.
 fn reserve(local: SocketAddr, interface: u32) -> Result<(OwnedFd, u16), Errno> {
     let family = if local.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };

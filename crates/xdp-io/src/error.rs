@@ -1,10 +1,11 @@
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 
 use rustix::thread::CapabilitySet;
 
 /// Why packet I/O could not start or go on. Each message names the cause and the cure.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message documents it")]
 pub enum Error {
@@ -198,5 +199,12 @@ pub(crate) fn os_error(error: &dyn std::error::Error) -> io::Error {
     match cause.and_then(io::Error::raw_os_error) {
         Some(code) => io::Error::from_raw_os_error(code),
         None => io::Error::other(error.to_string()),
+    }
+}
+
+/// The message, since `?` in `main` prints this.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
     }
 }

@@ -29,6 +29,7 @@
 mod claim;
 mod device;
 mod error;
+mod firewall;
 mod frame;
 mod interface;
 mod layout;
@@ -48,6 +49,7 @@ mod sys;
 pub use claim::Claim;
 pub use device::{Device, DeviceConfig, Mode, Share, Statistics};
 pub use error::Error;
+pub use firewall::{Arrival, Firewall, Syn, Verdict};
 pub use frame::Frame;
 pub use interface::Interface;
 pub use link::LinkWatch;

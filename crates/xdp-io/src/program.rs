@@ -5,12 +5,15 @@ use std::sync::Arc;
 use libbpf_rs::libbpf_sys::{BPF_F_XDP_HAS_FRAGS, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
 use libbpf_rs::{MapCore, MapFlags, MapHandle, Object, ObjectBuilder};
 
-use crate::{Error, Interface, layout, sys};
+use crate::{Error, Firewall, Interface, layout, sys};
 
 /// libbpf reads the object in place, and so needs it aligned.
 #[repr(align(8))]
 struct Aligned<Bytes: ?Sized>(Bytes);
 static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/redirect.o")));
+
+/// How many SYNs' arrivals are remembered: more than can wait for us in the firewall's sockets.
+const ARRIVALS: u32 = 1 << 15;
 
 /// Which frames a [`Program`] takes from the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +21,8 @@ static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR")
 pub enum Traffic {
     /// Those that a live [`Claim`](crate::Claim) covers.
     Claimed,
+    /// The same, but SYNs to a claimed port are left to the [`Firewall`].
+    Firewalled,
     /// All of them, for any hardware address. This cuts the kernel off from the interface.
     Everything,
 }
@@ -36,6 +41,7 @@ struct Attached {
     takes_chains: bool,
     claims: MapHandle,
     sockets: MapHandle,
+    firewall: Option<Arc<Firewall>>,
 }
 
 impl Program {
@@ -51,15 +57,17 @@ impl Program {
         if let Some(error) = Error::missing_capability() {
             return Err(error);
         }
-        let queues = interface.receive_queues;
+        let firewalled = traffic == Traffic::Firewalled;
+        let arrivals = if firewalled { ARRIVALS } else { 1 };
+        let load = |takes_chains| load(interface.receive_queues, arrivals, takes_chains);
         // Kernels before 5.18 refuse a program that takes chains.
-        let chained = (layout::buffers_per_packet(interface.mtu) > 1).then(|| load(queues, true));
+        let chained = (layout::buffers_per_packet(interface.mtu) > 1).then(|| load(true));
         let (object, takes_chains) = match chained {
             Some(Ok(object)) => (object, true),
-            _ => (load(queues, false).map_err(during("load the XDP program"))?, false),
+            _ => (load(false).map_err(during("load the XDP program"))?, false),
         };
         let name = match traffic {
-            Traffic::Claimed => "longhaul",
+            Traffic::Claimed | Traffic::Firewalled => "longhaul",
             Traffic::Everything => "longhaul_all",
         };
         let program = object.progs().find(|program| program.name() == name).expect("built in");
@@ -71,6 +79,9 @@ impl Program {
             MapHandle::try_from(&map).map_err(during("keep an XDP map"))
         };
         let (claims, sockets) = (map("claims")?, map("sockets")?);
+        let firewall = firewalled
+            .then(|| Firewall::open(&interface, map("arrivals")?).map(Arc::new))
+            .transpose()?;
         Ok(Self(Arc::new(Attached {
             _link: link,
             _promiscuous,
@@ -79,12 +90,18 @@ impl Program {
             takes_chains,
             claims,
             sockets,
+            firewall,
         })))
     }
 
     /// The interface that it is attached to.
     pub fn interface(&self) -> &Interface {
         &self.0.interface
+    }
+
+    /// The way through the host's firewall, for [`Traffic::Firewalled`].
+    pub fn firewall(&self) -> Option<&Arc<Firewall>> {
+        self.0.firewall.as_ref()
     }
 
     pub(crate) fn is_native(&self) -> bool {
@@ -107,10 +124,14 @@ impl Program {
     }
 }
 
-fn load(queues: u32, takes_chains: bool) -> libbpf_rs::Result<Object> {
+fn load(queues: u32, arrivals: u32, takes_chains: bool) -> libbpf_rs::Result<Object> {
     let mut object = ObjectBuilder::default().open_memory(&OBJECT.0)?;
-    for mut map in object.maps_mut().filter(|map| map.name() == "sockets") {
-        map.set_max_entries(queues)?;
+    for mut map in object.maps_mut() {
+        match map.name().to_str() {
+            Some("sockets") => map.set_max_entries(queues)?,
+            Some("arrivals") => map.set_max_entries(arrivals)?,
+            _ => {}
+        }
     }
     if takes_chains {
         // As the section name `xdp.frags` does. The programs read only headers, which are first.
@@ -144,6 +165,6 @@ mod tests {
     #[cfg_attr(miri, ignore = "it calls the kernel")]
     fn the_verifier_accepts_the_program_for_chains() {
         longhaul_testbed::require_root!();
-        assert_eq!(super::load(1, true).unwrap().progs().count(), 2);
+        assert_eq!(super::load(1, 1, true).unwrap().progs().count(), 2);
     }
 }

@@ -49,6 +49,38 @@ pub(crate) fn set_busy_poll(socket: BorrowedFd<'_>, microseconds: u32) -> io::Re
     set_option(socket, libc::SOL_SOCKET, libc::SO_BUSY_POLL, microseconds)
 }
 
+/// Sets a socket's receive buffer, whatever `net.core.rmem_max` says.
+pub(crate) fn force_receive_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_RCVBUFFORCE, bytes)
+}
+
+pub(crate) fn bind_to_interface(socket: BorrowedFd<'_>, interface: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX, interface)
+}
+
+/// Replaces the socket's classic BPF filter.
+pub(crate) fn attach_filter(
+    socket: BorrowedFd<'_>,
+    program: &[libc::sock_filter],
+) -> io::Result<()> {
+    // The kernel copies that many statements, and writes none.
+    let program =
+        libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    set_option(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, program)
+}
+
+/// Has a raw socket send our IP headers, and tell about those that it receives.
+pub(crate) fn use_whole_packets(socket: BorrowedFd<'_>, ipv6: bool) -> io::Result<()> {
+    use libc::{IPV6_HDRINCL, IPV6_RECVHOPLIMIT, IPV6_RECVPKTINFO, IPV6_RECVTCLASS};
+    let (level, names): (_, &[_]) = match ipv6 {
+        true => {
+            (libc::SOL_IPV6, &[IPV6_HDRINCL, IPV6_RECVPKTINFO, IPV6_RECVTCLASS, IPV6_RECVHOPLIMIT])
+        }
+        false => (libc::SOL_IP, &[libc::IP_HDRINCL, libc::IP_PKTINFO]),
+    };
+    names.iter().try_for_each(|name| set_option(socket, level, *name, 1))
+}
+
 pub(crate) fn is_zero_copy(socket: BorrowedFd<'_>) -> io::Result<bool> {
     let (mut flags, mut length) = (0_u32, 4);
     let (socket, value) = (socket.as_raw_fd(), (&raw mut flags).cast());

@@ -19,7 +19,7 @@ fn start(core: Core) -> Engine {
     let (mode, mtu) = (core.device().mode(), core.device().mtu());
     // There is no socket to sleep on, so it spins.
     let driver = Arc::new(Driver::new(core, Clock::start(), true, Span::ZERO));
-    tokio::spawn(driver.clone().run(None));
+    tokio::spawn(driver.clone().run(Vec::new()));
     let runtime = tokio::runtime::Handle::current();
     Engine::first_of(Handles(vec![Handle { driver, runtime, mode, mtu }]))
 }

@@ -157,7 +157,7 @@ pub struct Cidr {
 }
 
 /// Text or numbers that make no [`Cidr`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("`{0}` is not an address with a prefix length: write it like 10.0.0.2/24 or fd00::2/64")]
 pub struct CidrError(String);
 
@@ -217,5 +217,12 @@ impl FromStr for Cidr {
 impl fmt::Display for Cidr {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.address, self.prefix)
+    }
+}
+
+/// The message, since `?` in `main` prints this.
+impl fmt::Debug for CidrError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
     }
 }

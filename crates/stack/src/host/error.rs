@@ -1,12 +1,13 @@
 //! What can go wrong with a host, a listener or a stream.
 
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 
 use crate::{Failure, PathError};
 
 /// Why a call failed or a stream ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SocketError {
     /// The MTU is below what IP requires.
@@ -55,6 +56,18 @@ pub enum SocketError {
         /// Who sent them.
         peer: IpAddr,
     },
+    /// The host's own firewall dropped or rejected the SYN.
+    #[error(
+        "this host's firewall forbids connections to {0}: allow them in its output rules, which \
+         `nft list ruleset` or `iptables-save` shows"
+    )]
+    Firewalled(SocketAddr),
+    /// A NAT rule of the host changed the SYN, and would miss the packets that follow.
+    #[error(
+        "this host's NAT rules translate connections to {0}, and see only the SYN of Longhaul's: \
+         exempt this traffic from them, or give the stack an address of its own"
+    )]
+    Translated(SocketAddr),
     /// The connection failed.
     #[error(transparent)]
     Connection(#[from] Failure),
@@ -72,6 +85,8 @@ impl SocketError {
             Self::NotLocal(_) | Self::NoFreePort => ErrorKind::AddrNotAvailable,
             Self::AddressInUse(_) => ErrorKind::AddrInUse,
             Self::Unreachable(_) => ErrorKind::HostUnreachable,
+            Self::Firewalled(_) => ErrorKind::PermissionDenied,
+            Self::Translated(_) => ErrorKind::Unsupported,
             Self::BadChecksums { .. } => ErrorKind::InvalidData,
             Self::Connection(Failure::Refused) => ErrorKind::ConnectionRefused,
             Self::Connection(Failure::Reset | Failure::Interference) => ErrorKind::ConnectionReset,
@@ -90,5 +105,12 @@ impl SocketError {
 impl From<SocketError> for io::Error {
     fn from(error: SocketError) -> Self {
         Self::new(error.kind(), error)
+    }
+}
+
+/// The message, since `?` in `main` prints this.
+impl fmt::Debug for SocketError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
     }
 }

@@ -1,5 +1,6 @@
 //! How streams come to be, change hands, and go.
 
+use std::mem;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
@@ -56,6 +57,7 @@ impl<D: Device> Host<D> {
         let stream = self.stream_mut(id);
         (stream.owner, stream.shut_down) = (Owner::Lingering(limits::second(now)), true);
         self.lingering += 1;
+        self.count_shortfall(id.index());
         self.output.push(id.index());
         self.review(id.index());
     }
@@ -128,8 +130,10 @@ impl<D: Device> Host<D> {
                 let stream = &mut self.streams[index];
                 let progress = stream.progress();
                 if progress != stream.reported {
-                    stream.reported = progress;
                     self.changed.push(index);
+                    if mem::replace(&mut stream.reported, progress).state != state {
+                        self.count_shortfall(index);
+                    }
                 }
             }
             Owner::Handshake(listener) if state == State::Closed => {
@@ -167,6 +171,18 @@ impl<D: Device> Host<D> {
                 self.limit_time_wait();
             }
             _ => {}
+        }
+    }
+
+    #[cold]
+    fn count_shortfall(&mut self, index: usize) {
+        let stream = &mut self.streams[index];
+        if let Some(shortfall) = stream.connection.shortfalls().next()
+            && !mem::replace(&mut stream.shortfall_counted, true)
+            && limits::count(&mut self.link.stats.shortfalls)
+        {
+            let (peer, total) = (stream.path.tuple().remote, self.link.stats.shortfalls);
+            tracing::warn!(%peer, total, "{shortfall}");
         }
     }
 

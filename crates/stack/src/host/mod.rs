@@ -4,6 +4,7 @@ mod config;
 mod cookies;
 mod demux;
 mod error;
+mod firewall;
 mod input;
 mod joins;
 mod lifecycle;
@@ -32,6 +33,7 @@ pub use config::{Cidr, CidrError, HostConfig, Resolution};
 use cookies::UsedCookies;
 use demux::{Demux, Secret};
 pub use error::SocketError;
+pub use firewall::SynSender;
 pub use joins::PortSource;
 use limits::ReplyLimits;
 use link::Link;
@@ -78,6 +80,7 @@ pub struct Host<D: Device> {
     demux: Demux,
     keys_drawn: u64,
     port_source: Option<PortSource>,
+    syn_sender: Option<SynSender>,
     listeners: Listeners,
     used_cookies: UsedCookies,
     neighbours: Neighbours,
@@ -113,6 +116,7 @@ impl<D: Device> Host<D> {
             demux: Demux::new(secret),
             keys_drawn: 0,
             port_source: None,
+            syn_sender: None,
             listeners: Listeners::default(),
             used_cookies: UsedCookies::default(),
             neighbours: Neighbours::default(),

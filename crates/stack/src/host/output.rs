@@ -1,7 +1,7 @@
 //! Timers, and taking turns at the transmit ring.
 
 use super::Host;
-use crate::{Device, Instant, Span, State};
+use crate::{Device, Flags, Instant, Span, State};
 
 /// The most segments that a stream sends before the next has its turn.
 const TURN: usize = 64;
@@ -64,7 +64,7 @@ impl<D: Device> Host<D> {
     /// Returns whether the stream has sent all that it can.
     fn send_turn(&mut self, now: Instant, index: usize) -> bool {
         self.open_joins(now, index);
-        let stream = &mut **self.streams.get_mut(index).expect("the caller has checked");
+        let mut stream = &mut **self.streams.get_mut(index).expect("the caller has checked");
         stream.path.refresh(&self.neighbours);
         if !stream.path.resolved {
             return true;
@@ -76,6 +76,14 @@ impl<D: Device> Host<D> {
             let join = stream.joins.as_mut().and_then(|joins| joins.path(burst.subflow));
             let path = join.unwrap_or(&mut stream.path);
             path.refresh(&self.neighbours);
+            if burst.header.flags & (Flags::SYN | Flags::ACK) == Flags::SYN
+                && self.syn_sender.is_some()
+            {
+                let envelope = path.envelope;
+                self.send_syn(now, index, &envelope, &burst);
+                stream = &mut self.streams[index];
+                continue;
+            }
             stream.connection.seal(&mut burst, |range| stream.send.sum(range));
             let copied = self.link.send_burst(now, &path.envelope, &burst, &mut stream.send);
             if !burst.retransmission {

@@ -90,6 +90,9 @@ pub struct HostStats {
     pub time_wait_overflows: u64,
     /// Released streams that were reset because too many waited for their peer's FIN.
     pub fin_wait_overflows: u64,
+    /// Connections whose algorithm lacked something that it needs, such as ECN. Each has that in
+    /// [`Info::shortfalls`](crate::Info::shortfalls).
+    pub shortfalls: u64,
     /// Released streams that failed before the peer had acknowledged all their bytes.
     pub streams_undelivered: u64,
     /// Those of them that were reset because their peer read too slowly, beyond

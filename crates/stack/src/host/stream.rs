@@ -90,7 +90,7 @@ impl Path {
 /// All that an event reports a change of. Offsets are cut to 32 bits: none moves further at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Progress {
-    state: State,
+    pub(super) state: State,
     received: u32,
     acknowledged: u32,
     write_limits: [u32; 2],
@@ -123,6 +123,7 @@ pub(super) struct Stream<F> {
     pub(super) shut_down: bool,
     /// Bytes were written that reached the host too late for the connection to take them.
     pub(super) lost_writes: bool,
+    pub(super) shortfall_counted: bool,
     pub(super) initial_sequence: u32,
     /// How many segments with a bad checksum came since the last intact segment.
     pub(super) bad_checksums_in_a_row: u8,
@@ -151,6 +152,7 @@ impl<F: Frame> Stream<F> {
             shrink_at: Instant::NEVER,
             shut_down: false,
             lost_writes: false,
+            shortfall_counted: false,
             initial_sequence,
             bad_checksums_in_a_row: 0,
             sent_by_copy: 0,

@@ -23,7 +23,7 @@ pub(crate) use ip::{Addresses, HOP_LIMIT, headers_len};
 pub(crate) use sequel::is_sequel;
 pub use tcp::{TcpFrame, parse_tcp};
 pub(crate) use template::Template;
-pub use template::emit_tcp;
+pub use template::{emit_ip, emit_tcp};
 pub use vlan::VLAN_TAG_LEN;
 
 /// The most that Ethernet, IP and TCP headers take in a frame that this stack sends.

@@ -21,6 +21,17 @@ pub fn emit_tcp(frame: &mut [u8], envelope: &Envelope, header: &Header, payload:
     template.stamp(frame, header.seq, header.flags, payload.len(), sum)
 }
 
+/// Writes a frame with no payload, and returns the IP packet in it.
+pub fn emit_ip<'a>(
+    frame: &'a mut [u8; MAX_HEADERS_LEN],
+    envelope: &Envelope,
+    header: &Header,
+) -> &'a [u8] {
+    let mut template = Template::new(envelope, header);
+    template.stamp(frame, header.seq, header.flags, 0, Sum::default());
+    &frame[ETHERNET_LEN..template.len()]
+}
+
 /// The headers of a burst, but for sequence number and TCP checksum.
 pub(crate) struct Template {
     bytes: [u8; MAX_HEADERS_LEN],

@@ -1,10 +1,11 @@
-use std::net::IpAddr;
-use std::os::fd::OwnedFd;
-use std::{fmt, io};
+//! The kernel's addresses, routes and neighbours.
 
-use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
-};
+mod conntrack;
+mod socket;
+
+use std::net::IpAddr;
+
+use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP};
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
 use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkMessage};
@@ -14,15 +15,10 @@ use netlink_packet_route::neighbour::{
 use netlink_packet_route::route::{
     RouteAddress, RouteAttribute, RouteMessage, RouteType, RouteVia,
 };
-use rustix::io::retry_on_intr;
-use rustix::net::{
-    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socket_with,
-};
 
 use crate::{Error, Interface};
-
-/// The kernel fills at most this much of a reply at a time.
-const REPLY_BYTES: usize = 32 * 1024;
+pub(crate) use conntrack::Conntrack;
+use socket::Socket;
 
 /// How the kernel would reach a destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,19 +31,13 @@ pub struct Route {
 }
 
 /// Asks the kernel about its addresses, routes and neighbours. No call waits for the network.
-pub struct Netlink {
-    socket: OwnedFd,
-    sequence: u32,
-    buffer: Vec<u8>,
-}
+#[derive(Debug)]
+pub struct Netlink(Socket);
 
 impl Netlink {
     /// Connects to the calling thread's network namespace.
     pub fn open() -> Result<Self, Error> {
-        let socket =
-            socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None);
-        let socket = socket.map_err(Error::during("open a netlink socket"))?;
-        Ok(Self { socket, sequence: 0, buffer: vec![0; REPLY_BYTES] })
+        Socket::open(None).map(Self).map_err(Error::during("open a netlink socket"))
     }
 
     pub(crate) fn link_by_name(&mut self, name: &str) -> Result<Option<LinkMessage>, Error> {
@@ -64,7 +54,7 @@ impl Netlink {
 
     fn link(&mut self, mut query: LinkMessage) -> Result<Option<LinkMessage>, Error> {
         query.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
-        match self.request(Message::GetLink(query), NLM_F_ACK).map(|mut replies| replies.pop()) {
+        match self.0.request(Message::GetLink(query), NLM_F_ACK).map(|mut replies| replies.pop()) {
             Ok(Some(Message::NewLink(link))) => Ok(Some(link)),
             Err(cause) if cause.raw_os_error() != Some(libc::ENODEV) => {
                 Err(Error::System { action: "look up the interface", cause })
@@ -76,6 +66,7 @@ impl Netlink {
     /// The kernel's addresses on an interface, each with its prefix length.
     pub fn addresses(&mut self, interface: &Interface) -> Result<Vec<(IpAddr, u8)>, Error> {
         let replies = self
+            .0
             .request(Message::GetAddress(AddressMessage::default()), NLM_F_DUMP)
             .map_err(Error::during("list addresses"))?;
         let of_interface = |reply| match reply {
@@ -127,7 +118,7 @@ impl Netlink {
         query.header.destination_prefix_length = if destination.is_ipv4() { 32 } else { 128 };
         query.attributes.push(RouteAttribute::Destination(destination.into()));
         query.attributes.extend(constraint);
-        match self.request(Message::GetRoute(query), NLM_F_ACK).ok()?.pop()? {
+        match self.0.request(Message::GetRoute(query), NLM_F_ACK).ok()?.pop()? {
             Message::NewRoute(route) => Some(route),
             _ => None,
         }
@@ -144,7 +135,7 @@ impl Netlink {
         query.header.family = address.into();
         query.header.ifindex = interface.index;
         query.attributes.push(NeighbourAttribute::Destination(address.into()));
-        let known = self.request(Message::GetNeighbour(query.clone()), NLM_F_ACK);
+        let known = self.0.request(Message::GetNeighbour(query.clone()), NLM_F_ACK);
         let entry = match known.ok().and_then(|mut replies| replies.pop()) {
             Some(Message::NewNeighbour(entry)) => entry,
             _ => NeighbourMessage::default(),
@@ -155,54 +146,14 @@ impl Netlink {
             NeighbourState::None | NeighbourState::Stale | NeighbourState::Failed
         ) {
             query.header.flags = NeighbourFlags::Use;
-            self.request(Message::NewNeighbour(query), NLM_F_ACK | NLM_F_CREATE)
+            self.0
+                .request(Message::NewNeighbour(query), NLM_F_ACK | NLM_F_CREATE)
                 .map_err(Error::during("have the kernel resolve a neighbour"))?;
         }
         Ok(entry.attributes.into_iter().find_map(|attribute| match attribute {
             NeighbourAttribute::LinkLayerAddress(mac) => mac.try_into().ok(),
             _ => None,
         }))
-    }
-
-    /// Sends a request, and gathers the replies up to its acknowledgement or its dump's end.
-    fn request(&mut self, message: Message, flags: u16) -> io::Result<Vec<Message>> {
-        self.sequence = self.sequence.wrapping_add(1);
-        let mut request = NetlinkMessage::from(message);
-        request.header.flags = NLM_F_REQUEST | flags;
-        request.header.sequence_number = self.sequence;
-        request.finalize();
-        let buffer = &mut self.buffer[..];
-        let bytes = &mut buffer[..request.buffer_len()];
-        bytes.fill(0);
-        request.serialize(bytes);
-        send(&self.socket, bytes, SendFlags::empty())?;
-
-        let mut replies = Vec::new();
-        loop {
-            let (length, _) =
-                retry_on_intr(|| recv(&self.socket, &mut *buffer, RecvFlags::empty()))?;
-            let mut rest = &buffer[..length];
-            while !rest.is_empty() {
-                let reply =
-                    NetlinkMessage::<Message>::deserialize(rest).map_err(io::Error::other)?;
-                rest = rest.get(reply.header.length.next_multiple_of(4) as usize..).unwrap_or(&[]);
-                match reply.payload {
-                    _ if reply.header.sequence_number != self.sequence => {}
-                    NetlinkPayload::InnerMessage(message) => replies.push(message),
-                    NetlinkPayload::Error(error) if error.code.is_some() => {
-                        return Err(error.into());
-                    }
-                    NetlinkPayload::Error(_) | NetlinkPayload::Done(_) => return Ok(replies),
-                    _ => {}
-                }
-            }
-        }
-    }
-}
-
-impl fmt::Debug for Netlink {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Netlink").field("socket", &self.socket).finish_non_exhaustive()
     }
 }
 

@@ -1,0 +1,41 @@
+//! Our SYNs' way out, where another stack's firewall has a say in who connects.
+
+use super::{Direction, Host, SocketError};
+use crate::info::PathReport;
+use crate::wire::{self, ETHERNET_LEN, Envelope, MAX_HEADERS_LEN};
+use crate::{Burst, Device, Instant, PathError};
+
+/// Sends the IP packet of a SYN in place of the device. An error ends the attempt.
+pub type SynSender = Box<dyn FnMut(&Envelope, &[u8]) -> Result<(), SocketError> + Send>;
+
+impl<D: Device> Host<D> {
+    /// Has `sender` send every SYN that opens a connection or a subflow.
+    pub fn set_syn_sender(&mut self, sender: Option<SynSender>) {
+        self.syn_sender = sender;
+    }
+
+    #[cold]
+    pub(super) fn send_syn(
+        &mut self,
+        now: Instant,
+        index: usize,
+        envelope: &Envelope,
+        syn: &Burst,
+    ) {
+        let Some(sender) = &mut self.syn_sender else { return };
+        let mut frame = [0; MAX_HEADERS_LEN];
+        let packet = wire::emit_ip(&mut frame, envelope, &syn.header);
+        let len = ETHERNET_LEN + packet.len();
+        let Err(error) = sender(envelope, packet) else {
+            return self.link.record(now, Direction::Sent, &frame[..len]);
+        };
+        let stream = &mut self.streams[index];
+        if syn.subflow == 0 {
+            stream.fail(error);
+        } else {
+            tracing::warn!(%error, "a subflow cannot join");
+            let report = PathReport::Error(PathError::Prohibited);
+            stream.connection.handle_icmp(now, syn.subflow, syn.header.seq, report);
+        }
+    }
+}

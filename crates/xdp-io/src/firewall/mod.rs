@@ -1,0 +1,203 @@
+//! Takes SYNs through the kernel's IP layer, so that the host's firewall decides who connects.
+//!
+//! A raw socket receives a packet only once the input hook has accepted it, and a send on one fails
+//! if the output hook has not. So no rule is ever parsed.
+
+mod filter;
+mod syn;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use libbpf_rs::{MapCore, MapFlags, MapHandle};
+use rustix::io::Errno;
+use rustix::net::{
+    AddressFamily, Protocol, SendFlags, SocketFlags, SocketType, ipproto, listen, sendto,
+    socket_with,
+};
+
+use crate::claim::mapped;
+use crate::netlink::Conntrack;
+use crate::{Error, Interface, sys};
+pub use syn::Syn;
+
+/// Room for some thousands of SYNs, as in a listener's backlog.
+const RECEIVE_BUFFER: u32 = 4 << 20;
+
+/// What became of a SYN of ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It was sent, or lost as any packet may be.
+    Accepted,
+    /// A rule dropped or rejected it.
+    Denied,
+    /// A NAT rule changed it, which the connection's other packets would miss.
+    Translated,
+}
+
+/// How a SYN that was left to the firewall had arrived.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    /// The RX queue.
+    pub queue: u32,
+    /// The frame's destination and source.
+    pub macs: [u8; 12],
+}
+
+/// The raw sockets by which an interface's SYNs pass the host's firewall.
+#[derive(Debug)]
+pub struct Firewall {
+    /// IPv4, and IPv6 if the kernel has it.
+    families: Vec<Family>,
+    interface: u32,
+    /// The XDP program's map of that name.
+    arrivals: MapHandle,
+    listening: Mutex<Vec<SocketAddr>>,
+    conntrack: Option<Mutex<Conntrack>>,
+}
+
+#[derive(Debug)]
+struct Family {
+    /// On every interface, as a reserved port is.
+    inbound: OwnedFd,
+    /// On ours alone.
+    outbound: OwnedFd,
+}
+
+impl Family {
+    fn open(family: AddressFamily, interface: &Interface) -> io::Result<Self> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let raw = |protocol: Protocol| socket_with(family, SocketType::RAW, flags, Some(protocol));
+        let (inbound, outbound) = (raw(ipproto::TCP)?, raw(ipproto::RAW)?);
+        sys::attach_filter(inbound.as_fd(), &[filter::DROP])?;
+        sys::use_whole_packets(inbound.as_fd(), family == AddressFamily::INET6)?;
+        sys::force_receive_buffer(inbound.as_fd(), RECEIVE_BUFFER)?;
+        sys::bind_to_interface(outbound.as_fd(), interface.index)?;
+        Ok(Self { inbound, outbound })
+    }
+}
+
+impl Firewall {
+    pub(crate) fn open(interface: &Interface, arrivals: MapHandle) -> Result<Self, Error> {
+        let failed = Error::during("open a raw socket for the firewall's verdicts");
+        let mut families = vec![Family::open(AddressFamily::INET, interface).map_err(&failed)?];
+        match Family::open(AddressFamily::INET6, interface) {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::AFNOSUPPORT) => {}
+            opened => families.push(opened.map_err(&failed)?),
+        }
+        Ok(Self {
+            families,
+            interface: interface.index,
+            arrivals,
+            listening: Mutex::default(),
+            conntrack: Conntrack::open().map(Mutex::new),
+        })
+    }
+
+    /// Has SYNs to `local` come to us. The kernel would reset them if `reserved`, the socket that
+    /// holds the port, were merely bound; one that listens and drops everything keeps it silent.
+    pub(crate) fn listen(&self, reserved: BorrowedFd<'_>, local: SocketAddr) -> Result<(), Error> {
+        let failed = Error::during("listen behind the firewall");
+        sys::attach_filter(reserved, &[filter::DROP]).map_err(&failed)?;
+        listen(reserved, 0).map_err(|errno| failed(errno.into()))?;
+        self.update_filters(|listening| listening.push(local)).map_err(failed)
+    }
+
+    pub(crate) fn stop_listening(&self, local: SocketAddr) {
+        // The old filters pass more than is wanted, which `receive` then leaves out.
+        let _ = self.update_filters(|listening| listening.retain(|other| *other != local));
+    }
+
+    fn update_filters(&self, change: impl FnOnce(&mut Vec<SocketAddr>)) -> io::Result<()> {
+        let mut listening = lock(&self.listening);
+        change(&mut listening);
+        self.families.iter().zip([false, true]).try_for_each(|(family, ipv6)| {
+            let program = filter::syns(ipv6, listening.iter().map(SocketAddr::port));
+            sys::attach_filter(family.inbound.as_fd(), &program)
+        })
+    }
+
+    /// The sockets that become readable when a SYN waits.
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.families.iter().map(|family| family.inbound.as_fd())
+    }
+
+    /// Reads a packet from one of the [`sockets`](Self::sockets) into `buffer`, and gives it if it
+    /// is a SYN for one of our listeners. It never waits.
+    pub fn receive<'a>(
+        &self,
+        socket: BorrowedFd<'_>,
+        buffer: &'a mut [u8],
+    ) -> io::Result<Option<Syn<'a>>> {
+        Ok(Syn::receive(socket, buffer)?.filter(|syn| {
+            lock(&self.listening).iter().any(|local| covers(*local, syn.destination))
+        }))
+    }
+
+    /// How `syn` arrived, if it did on our interface, with these addresses, and not long ago.
+    pub fn arrival(&self, syn: &Syn<'_>) -> Option<Arrival> {
+        let mut key = [0; 36];
+        for (index, end) in [syn.source, syn.destination].into_iter().enumerate() {
+            key[16 * index..][..16].copy_from_slice(&mapped(end.ip()));
+            key[32 + 2 * index..][..2].copy_from_slice(&end.port().to_be_bytes());
+        }
+        let value = self.arrivals.lookup(&key, MapFlags::ANY).ok()??;
+        let [a, b, c, d, macs @ ..]: [u8; 16] = value.try_into().ok()?;
+        Some(Arrival { queue: u32::from_ne_bytes([a, b, c, d]), macs })
+    }
+
+    /// Whether the kernel took `syn` from our interface.
+    pub fn came_by_our_interface(&self, syn: &Syn<'_>) -> bool {
+        syn.interface == self.interface
+    }
+
+    /// Sends an IP packet that answers `syn`, by the kernel's routes and back through any NAT.
+    pub fn answer(&self, syn: &Syn<'_>, packet: &[u8]) {
+        if let Some(family) = self.family(syn.source) {
+            let mut to = syn.source;
+            if let SocketAddr::V6(to) = &mut to {
+                to.set_scope_id(syn.interface);
+            }
+            // If this is lost, the SYN comes again.
+            let _ = send(&family.inbound, packet, to);
+        }
+    }
+
+    /// Sends the IP packet of a SYN from `local` to `remote`.
+    pub fn send(&self, packet: &[u8], local: SocketAddr, remote: SocketAddr) -> Verdict {
+        match self.family(remote).map(|family| send(&family.outbound, packet, remote)) {
+            None | Some(Err(Errno::PERM | Errno::ACCESS)) => Verdict::Denied,
+            _ if self.is_translated(local, remote) => Verdict::Translated,
+            _ => Verdict::Accepted,
+        }
+    }
+
+    /// Whether a NAT rule changed the SYN of the connection between these ends.
+    pub fn is_translated(&self, local: SocketAddr, remote: SocketAddr) -> bool {
+        self.conntrack.as_ref().is_some_and(|table| lock(table).is_translated(local, remote))
+    }
+
+    fn family(&self, address: SocketAddr) -> Option<&Family> {
+        self.families.get(usize::from(address.is_ipv6()))
+    }
+}
+
+fn send(socket: &OwnedFd, packet: &[u8], mut to: SocketAddr) -> Result<usize, Errno> {
+    // A raw socket takes the port for a protocol.
+    to.set_port(0);
+    sendto(socket, packet, SendFlags::empty(), &to)
+}
+
+fn covers(listener: SocketAddr, destination: SocketAddr) -> bool {
+    listener.port() == destination.port()
+        && match listener.ip() {
+            IpAddr::V4(any) if any.is_unspecified() => destination.is_ipv4(),
+            ip => ip.is_unspecified() || ip == destination.ip(),
+        }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
