@@ -37,7 +37,15 @@ pub use longhaul_stack::{
 pub use longhaul_xdp_io::{Error as DeviceError, Mode, Statistics as DeviceStatistics};
 pub use stream::{ReadHalf, ReuniteError, TcpStream, WriteHalf};
 
-/// Runs the manual's example as a test.
+/// Compiles the manual's Rust as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/writing-a-controller.md")]
-struct Manual;
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/sockets.md")]
+    struct Sockets;
+    #[doc = include_str!("../docs/lab.md")]
+    struct Lab;
+    #[doc = include_str!("../docs/writing-a-controller.md")]
+    struct WritingAController;
+}

@@ -164,7 +164,7 @@ fn an_own_address_and_a_bypass_are_outside_the_firewall() {
 /// The subflows that each side has once a connection from left to right has carried some data.
 async fn joined(network: &Network, engines: &[Engine; 2], port: u16) -> [usize; 2] {
     let mut config = Config::default();
-    config.algorithm = "dmctcp(channels=3)".parse().unwrap();
+    config.algorithm = "lia(subflows=3)".parse().unwrap();
     let address = (network.right.v4(), port);
     let listener = TcpListener::bind_with(&engines[1], address, config.clone()).await.unwrap();
     let mut client = TcpStream::connect_with(&engines[0], address, config).await.unwrap();

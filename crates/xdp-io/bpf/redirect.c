@@ -88,6 +88,7 @@ INLINE int is_claimed(struct address address, u16 port, u16 vlan) {
     return map_lookup(&claims, &claim) != 0;
 }
 
+// A segment whose flags are out of reach might be a SYN, so it is left to the kernel.
 INLINE int is_ours_tcp(struct address source, struct address destination, struct tcp *tcp, void *end,
                        u16 vlan, struct arrival *arrival) {
     if (!FITS(tcp))

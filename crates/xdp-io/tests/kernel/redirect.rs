@@ -27,7 +27,7 @@ fn ip(source: IpAddr, destination: IpAddr, protocol: u8, payload: &[u8]) -> Vec<
 }
 
 fn ports(source: u16, destination: u16) -> Vec<u8> {
-    [source.to_be_bytes(), destination.to_be_bytes(), [0; 2], [0; 2]].concat()
+    [&source.to_be_bytes()[..], &destination.to_be_bytes(), &[0; 16]].concat()
 }
 
 fn icmp(source: IpAddr, destination: IpAddr, kind: u8, body: &[u8]) -> Vec<u8> {
