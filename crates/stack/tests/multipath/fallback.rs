@@ -8,6 +8,13 @@ fn statuses(network: &mut Network) -> [MptcpStatus; 2] {
     [CLIENT, SERVER].map(|side| network.info(side).mptcp)
 }
 
+fn strip_after_the_syn_ack(packet: &mut Packet) -> bool {
+    if packet.from == SERVER && !packet.has(Flags::SYN) {
+        packet.strip();
+    }
+    true
+}
+
 const DECLINED: MptcpStatus = MptcpStatus::FellBack(Fallback::PeerDeclined);
 const INTERFERENCE: MptcpStatus = MptcpStatus::FellBack(Fallback::Interference);
 
@@ -67,12 +74,7 @@ fn options_that_stop_after_the_first_data_leave_the_stream_intact() {
 #[test]
 fn an_infinite_mapping_tells_a_peer_that_still_gets_our_options() {
     for len in [500, 500_000] {
-        let mut network = Network::upload(3, len).through(|packet| {
-            if packet.from == SERVER && !packet.has(Flags::SYN) {
-                packet.strip();
-            }
-            true
-        });
+        let mut network = Network::upload(3, len).through(strip_after_the_syn_ack);
         network.ends[CLIENT].shuts_down = false;
         network.ends[SERVER].shuts_down = false;
         network.run_for(Span::from_secs(5));
@@ -182,4 +184,45 @@ fn a_window_that_reopens_without_options_is_not_waited_for_for_ever() {
     network.run_for(Span::from_secs(60));
     assert_eq!(network.connection(SERVER).received(), 100_000);
     assert_eq!(network.info(CLIENT).mptcp, MptcpStatus::FellBack(Fallback::Interference));
+}
+
+#[test]
+fn an_infinite_mapping_is_followed_after_a_data_fin() {
+    for lens in [[500, 0], [500, 50_000], [0, 50_000]] {
+        let mut network = Network::new([config("reno"), config("reno")], lens, 1)
+            .through(strip_after_the_syn_ack);
+        network.complete();
+        assert!(network.sent(CLIENT).any(Packet::has_data_fin));
+        assert_eq!(statuses(&mut network), [INTERFERENCE, INTERFERENCE]);
+    }
+}
+
+#[test]
+fn a_server_whose_data_fin_is_answered_only_by_keys_falls_back() {
+    let mut network = Network::upload(1, 0).through(strip_after_the_syn_ack);
+    network.ends[CLIENT].shuts_down = false;
+    network.run_for(Span::from_secs(10));
+    assert!(network.connection(CLIENT).is_receive_finished());
+    (network.ends[CLIENT].to_write, network.ends[CLIENT].shuts_down) = (50_000, true);
+    network.complete();
+    assert_eq!(statuses(&mut network), [INTERFERENCE, INTERFERENCE]);
+}
+
+#[test]
+fn data_that_is_sent_again_after_a_fallback_has_the_infinite_mapping() {
+    let mut data_segments = 0;
+    // Each segment has its own mapping, which is lost with it.
+    let mut client = config("reno");
+    client.max_burst = 1;
+    let mut network = Network::new([client, config("reno")], [8_000, 0], 1).through(|packet| {
+        strip_after_the_syn_ack(packet);
+        data_segments += u32::from(packet.segment.len > 0);
+        packet.segment.len == 0 || data_segments != 3
+    });
+    network.ends.iter_mut().for_each(|end| end.shuts_down = false);
+    network.run_for(Span::from_secs(5));
+    assert_eq!(network.connection(SERVER).received(), 8_000);
+    network.ends.iter_mut().for_each(|end| end.shuts_down = true);
+    network.complete();
+    assert_eq!(statuses(&mut network), [INTERFERENCE, INTERFERENCE]);
 }

@@ -111,6 +111,10 @@ impl Multipath {
                 MptcpOption::Capable(capable) => {
                     mapping = self.first_mapping(capable);
                     self.take_window(connection, index, header, 0);
+                    // A client repeats its keys only while no DSS of ours has reached it.
+                    if segment.len == 0 && !self.confirmed && self.can_hand_over() {
+                        self.on_plain_answer(connection, index);
+                    }
                 }
                 other => self.take_signal(connection, index, other),
             }

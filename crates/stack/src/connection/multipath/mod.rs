@@ -95,7 +95,8 @@ pub(super) enum Mode {
     FellBack(Fallback, Option<Box<Farewell>>),
 }
 
-/// The infinite mapping, which tells the peer of a fallback on the data at `offset`.
+/// The infinite mapping, which tells the peer of a fallback on the data at `offset`. Earlier data
+/// that is sent again has it too, since the peer would reset data without a mapping.
 pub(super) struct Farewell {
     offset: u64,
     options: MptcpOptions,
@@ -103,7 +104,7 @@ pub(super) struct Farewell {
 
 impl Farewell {
     pub(super) fn attach(&self, burst: &mut Burst) {
-        if burst.offset == self.offset && (burst.len > 0 || burst.header.flags.contains(Flags::FIN))
+        if burst.offset <= self.offset && (burst.len > 0 || burst.header.flags.contains(Flags::FIN))
         {
             burst.header.mptcp = self.options;
         }
@@ -165,7 +166,9 @@ impl Multipath {
         keep_first(&mut connection.subflows);
         keep_first(&mut connection.congestion.flows);
         let subflow = &mut connection.subflows[0];
-        subflow.reserve_options(0, 0);
+        // The infinite mapping must still fit if the path's MTU changes.
+        let on_data = if reason == Fallback::Interference { RESERVED_ON_DATA } else { 0 };
+        subflow.reserve_options(on_data, 0);
         connection.outgoing.acknowledged = subflow.acknowledged();
         connection.congestion.flows[0].active = true;
         let farewell = (reason == Fallback::Interference).then(|| {

@@ -115,7 +115,7 @@ impl Multipath {
     fn take_mapping(
         &mut self,
         connection: &mut Connection,
-        Arrival { index, seq, payload, .. }: Arrival<'_>,
+        Arrival { index, seq, segment, payload, .. }: Arrival<'_>,
         wire: Mapping,
         new: &Range<u64>,
     ) -> Result<Option<ReceivedMapping>, Trouble> {
@@ -126,7 +126,17 @@ impl Multipath {
         let subflow_start = near.checked_add_signed(distance.into());
         if wire.len == 0 {
             let same = stream_start == subflow_start || wire.subflow_sequence == 0;
-            return Err(if same && self.can_hand_over() { Trouble::Plain } else { INVALID });
+            // A FIN takes the place of a DATA_FIN that the peer sent before it fell back. An end
+            // that has been reported cannot be taken back meanwhile, so it needs that FIN at once.
+            let has_fin = segment.header.flags.contains(Flags::FIN)
+                && self.peer_fin == u64::try_from(seq + i64::from(segment.len)).ok();
+            return Err(if !same || !self.is_one_stream() {
+                INVALID
+            } else if self.is_receive_finished() && !has_fin {
+                Trouble::Dropped
+            } else {
+                Trouble::Plain
+            });
         }
         let Some(stream_start) = stream_start.filter(|_| wire.checksum.is_some() == self.checksums)
         else {
@@ -169,10 +179,13 @@ impl Multipath {
     }
 
     /// Whether the subflow holds nothing that the stream has not got.
+    fn is_one_stream(&self) -> bool {
+        self.can_fall_back && (!self.checksums || self.lanes[0].received.is_empty())
+    }
+
+    /// Whether we can fall back before the peer does. If its DATA_FIN has come, no FIN may follow.
     pub(super) fn can_hand_over(&self) -> bool {
-        self.can_fall_back
-            && self.peer_fin.is_none()
-            && (!self.checksums || self.lanes[0].received.is_empty())
+        self.is_one_stream() && self.peer_fin.is_none()
     }
 
     /// A FIN without options ends the stream if the peer has fallen back; otherwise only a

@@ -194,7 +194,7 @@ impl Multipath {
         }
     }
 
-    /// A segment with neither data nor options has come on subflow `index`.
+    /// A segment with neither data nor a DSS has come on subflow `index`.
     #[cold]
     pub(super) fn on_plain_answer(&mut self, connection: &mut Connection, index: usize) {
         if self.retries > 0 || connection.subflows[index].is_probing_window() {
