@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use longhaul_stack::{Info, Instant, SocketError, Span, Status, StreamId};
+use longhaul_stack::{Info, Instant, MptcpStatus, SocketError, Span, Status, StreamId};
 use longhaul_testkit::Dice;
 
 use crate::machine::TestHost;
@@ -33,6 +33,8 @@ pub(crate) struct Application {
     pub(crate) has_ended: bool,
     pub(crate) saw_end: bool,
     pub(crate) was_established: bool,
+    /// Bytes that had arrived and were unread when it let go.
+    pub(crate) left_unread: u64,
     /// When it last did anything, or will by itself.
     pub(crate) active_at: Instant,
     writes_at: Instant,
@@ -55,6 +57,7 @@ impl Application {
             has_ended: false,
             saw_end: false,
             was_established: false,
+            left_unread: 0,
             active_at: Instant::ZERO,
             writes_at: Instant::ZERO,
             reads_at: Instant::ZERO,
@@ -80,6 +83,20 @@ impl Application {
 
     pub(crate) fn outcome(&self) -> Option<Outcome> {
         self.outcome.as_ref().map(|(outcome, ..)| *outcome)
+    }
+
+    pub(crate) fn let_go_at(&self) -> Instant {
+        self.outcome.as_ref().map_or(Instant::NEVER, |(_, at, _)| *at)
+    }
+
+    pub(crate) fn fell_back(&self) -> bool {
+        self.outcome
+            .as_ref()
+            .is_some_and(|(.., info)| matches!(info.mptcp, MptcpStatus::FellBack(_)))
+    }
+
+    pub(crate) fn dropped_unread_data(&self) -> bool {
+        self.outcome() == Some(Outcome::Dropped) && self.left_unread > 0
     }
 
     /// Does what it can, and returns when it wants to run again without an event.
@@ -115,6 +132,7 @@ impl Application {
     pub(crate) fn finish(&mut self, now: Instant, host: &mut TestHost, outcome: Outcome) {
         if let Some(stream) = self.stream.take() {
             self.outcome = Some((outcome, now, Box::new(host.info(stream.id))));
+            self.left_unread = host.status(stream.id).readable + stream.held() as u64;
             self.has_ended |= matches!(outcome, Outcome::Complete | Outcome::Dropped);
             self.active_at = now;
             if outcome == Outcome::Stalled {

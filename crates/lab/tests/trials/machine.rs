@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use longhaul_stack::wire::Mac;
-use longhaul_stack::{Cidr, Host, HostConfig, Instant, ListenerId, MemoryDevice, Resolution};
+use longhaul_stack::{
+    Cidr, Device, Host, HostConfig, Instant, ListenerId, MemoryDevice, Resolution,
+};
 
 use crate::plan::Plan;
 
@@ -25,8 +27,8 @@ pub(crate) struct Machine {
     pub(crate) listener: ListenerId,
     pub(crate) wakes_at: Instant,
     pub(crate) accepts_at: Instant,
-    /// Connections that it accepted a second time.
-    pub(crate) repeats: u64,
+    /// In this turn its pool was empty, or its ring full, while it received.
+    pub(crate) was_crowded: bool,
     /// Who has the stream with each index.
     pub(crate) owners: BTreeMap<usize, End>,
     /// When applications want to run, or to connect.
@@ -75,7 +77,7 @@ impl Machine {
             listener: listener.unwrap(),
             wakes_at: Instant::ZERO,
             accepts_at: Instant::NEVER,
-            repeats: 0,
+            was_crowded: false,
             owners: BTreeMap::new(),
             timers: BTreeMap::new(),
             outage,
@@ -85,6 +87,15 @@ impl Machine {
 
     pub(crate) fn sense_carrier(&mut self, now: Instant) {
         self.host.set_link_up(now, !self.outage.contains(&now));
+    }
+
+    pub(crate) fn receive(&mut self, now: Instant) -> usize {
+        let is_crowded =
+            |host: &TestHost| host.device().available().min(host.device().transmit_room()) == 0;
+        self.was_crowded |= is_crowded(&self.host);
+        let count = self.host.receive(now);
+        self.was_crowded |= is_crowded(&self.host);
+        count
     }
 
     pub(crate) fn next_timer(&self, now: Instant) -> Instant {

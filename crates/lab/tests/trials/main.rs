@@ -2,6 +2,7 @@
 //! Each trial follows from its seed alone; `docs/testing.md` says how to run and replay them.
 
 mod application;
+mod ledger;
 mod machine;
 mod middlebox;
 mod network;

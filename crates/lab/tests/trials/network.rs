@@ -1,12 +1,13 @@
-//! Frames on their way through the lab's links, and a record of what was done to them.
+//! Frames on their way through the lab's links.
 
 use std::cmp::Ordering;
 
 use longhaul_lab::link::{DelayLine, Fate, LinkModel};
-use longhaul_stack::{Codepoint, Flags, Instant, Span, wire};
+use longhaul_stack::{Codepoint, Instant, Span, wire};
 use longhaul_testkit::Dice;
 use longhaul_testkit::forge::{self, Complaint, ETHERNET_LEN};
 
+use crate::ledger::{Label, Ledger};
 use crate::machine::address;
 use crate::middlebox;
 use crate::plan::{ChannelPlan, FATAL_OUTAGE, Plan};
@@ -17,24 +18,13 @@ const ROUTER: usize = 200;
 #[derive(Clone)]
 pub(crate) struct Packet {
     pub(crate) frame: Vec<u8>,
-    from: usize,
+    pub(crate) from: usize,
     pub(crate) to: usize,
-    /// Of a TCP segment.
-    flags: Option<Flags>,
+    /// Of a TCP segment, or an ICMP error about one.
+    pub(crate) label: Option<Label>,
     is_ecn_capable: bool,
     /// Two flipped bits could get past a checksum.
     is_corrupt: bool,
-}
-
-/// What has happened to the frames between two hosts, in either direction.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Harm {
-    pub(crate) lost: u64,
-    /// Those that were lost, or may have been too late, and were not TCP.
-    pub(crate) lost_resolutions: u64,
-    pub(crate) lost_to_fatal_outage: u64,
-    /// MPTCP options removed after a SYN.
-    pub(crate) stripped: u64,
 }
 
 pub(crate) struct Network<'a> {
@@ -43,7 +33,7 @@ pub(crate) struct Network<'a> {
     models: Vec<[LinkModel; 2]>,
     /// The packets on all channels, with the channel that each is on.
     line: DelayLine<(usize, Packet)>,
-    harm: [[Harm; 4]; 4],
+    pub(crate) ledger: Ledger<'a>,
     dice: Dice,
     pub(crate) frames_sent: u64,
     /// Packets dropped for their size: silently, and with an ICMP error.
@@ -55,15 +45,15 @@ impl<'a> Network<'a> {
         let mut model = |channel| LinkModel::new(channel, dice.below(u64::MAX)).unwrap();
         let models = plan.channels.iter().map(|it| [&it.faulty, &it.healthy].map(&mut model));
         let (models, line) = (models.collect(), DelayLine::default());
-        Self { plan, models, line, harm: Default::default(), dice, frames_sent: 0, too_big: [0; 2] }
-    }
-
-    pub(crate) fn harm(&self, hosts: [usize; 2]) -> Harm {
-        self.harm[hosts[0].min(hosts[1])][hosts[0].max(hosts[1])]
-    }
-
-    fn harm_mut(&mut self, packet: &Packet) -> &mut Harm {
-        &mut self.harm[packet.from.min(packet.to)][packet.from.max(packet.to)]
+        Self {
+            plan,
+            models,
+            line,
+            ledger: Ledger::new(plan),
+            dice,
+            frames_sent: 0,
+            too_big: [0; 2],
+        }
     }
 
     pub(crate) fn next_due(&self) -> Instant {
@@ -77,21 +67,20 @@ impl<'a> Network<'a> {
         assert!(frame.len() <= ETHERNET_LEN + usize::from(self.plan.hosts[from].mtu));
         let to = usize::from(frame[5]).wrapping_sub(1);
         let mut packet =
-            Packet { frame, from, to, flags: None, is_ecn_capable: false, is_corrupt: false };
+            Packet { frame, from, to, label: None, is_ecn_capable: false, is_corrupt: false };
         match wire::parse_tcp(&packet.frame) {
             Ok(parsed) => {
                 let header = self.plan.middlebox.rewrite(now, from, parsed.header, &mut self.dice);
                 if header != parsed.header {
                     packet.frame = middlebox::with_header(&packet.frame, &parsed, &header);
-                    let is_first = header.flags & (Flags::SYN | Flags::ACK) == Flags::SYN;
-                    let stripped = header.mptcp != parsed.header.mptcp && !is_first;
-                    self.harm_mut(&packet).stripped += u64::from(stripped);
                 }
-                packet.flags = Some(header.flags);
+                packet.label =
+                    Some(self.ledger.label([from, to], &parsed.envelope, &parsed.header, &header));
                 packet.is_ecn_capable = header.ecn != Codepoint::NotEct;
             }
             Err(rejection) => assert_eq!(rejection, wire::Rejection::OtherProtocol),
         }
+        self.ledger.on_sent(&packet);
         if packet.frame[0] & 1 == 0 {
             return self.offer(now, 2 * from + 1, packet);
         }
@@ -114,12 +103,6 @@ impl<'a> Network<'a> {
         }
     }
 
-    pub(crate) fn lose(&mut self, packet: &Packet) {
-        let harm = self.harm_mut(packet);
-        harm.lost += 1;
-        harm.lost_resolutions += u64::from(packet.flags.is_none());
-    }
-
     /// Of each pair of channels, the first leads to its host, or to the higher switch.
     fn next_channel(&self, channel: usize, to: usize) -> Option<usize> {
         let (hosts, pair, is_first) = (&self.plan.hosts, channel / 2, channel.is_multiple_of(2));
@@ -139,8 +122,9 @@ impl<'a> Network<'a> {
     fn offer(&mut self, now: Instant, channel: usize, packet: Packet) {
         let (plan, is_healed) = (&self.plan.channels[channel], now >= self.plan.heals_at);
         if plan.outage.contains(&now) {
-            let is_fatal = plan.outage.end - plan.outage.start >= FATAL_OUTAGE;
-            self.harm_mut(&packet).lost_to_fatal_outage += u64::from(is_fatal);
+            if plan.outage.end - plan.outage.start >= FATAL_OUTAGE {
+                self.ledger.on_fatal_outage(&packet);
+            }
             return self.refuse(now, plan, &packet, Complaint::HostUnreachable);
         }
         let len = (packet.frame.len() - ETHERNET_LEN) as u32;
@@ -155,19 +139,19 @@ impl<'a> Network<'a> {
         let model = &mut self.models[channel][usize::from(is_healed)];
         let Fate::Delivered { at, marked, .. } = model.offer(now, len, packet.is_ecn_capable)
         else {
-            return self.lose(&packet);
+            return self.ledger.on_lost(now, &packet);
         };
         self.carry(now, at, channel, marked, packet);
     }
 
     fn refuse(&mut self, now: Instant, plan: &ChannelPlan, packet: &Packet, complaint: Complaint) {
-        self.lose(packet);
-        if plan.complains && packet.flags.is_some() && !packet.is_corrupt {
+        self.ledger.on_lost(now, packet);
+        if plan.complains && packet.label.is_some() && !packet.is_corrupt {
             let router = address(ROUTER, middlebox::is_ipv6(&packet.frame));
             let frame =
                 forge::icmp_error(&packet.frame, router, complaint, self.dice.pick(&[8, 500]));
-            let (from, to, flags) = (packet.to, packet.from, Some(Flags::empty()));
-            let error = Packet { frame, from, to, flags, is_ecn_capable: false, is_corrupt: false };
+            let (from, to, label) = (packet.to, packet.from, packet.label);
+            let error = Packet { frame, from, to, label, is_ecn_capable: false, is_corrupt: false };
             let delay = Span::from_micros(self.dice.pick(&[10, 2_000, 30_000]));
             self.line.push(now + delay, (2 * to, error));
         }
@@ -193,13 +177,13 @@ impl<'a> Network<'a> {
             let delay = Span::from_micros(self.dice.pick(&[0, 500, 700_000]));
             self.line.push(at + delay, (channel, packet.clone()));
         }
-        if corrupted && packet.flags.is_some() && !packet.is_corrupt {
+        if corrupted && packet.label.is_some() && !packet.is_corrupt {
             middlebox::corrupt(&mut packet.frame, &mut self.dice);
             packet.is_corrupt = true;
-            self.lose(&packet);
+            self.ledger.on_lost(now, &packet);
         }
-        if packet.flags.is_none() && at - now > Span::from_millis(100) {
-            self.harm_mut(&packet).lost_resolutions += 1;
+        if packet.label.is_none() && at - now > Span::from_millis(100) {
+            self.ledger.on_failed_resolution(now, &packet);
         }
         self.line.push(at, (channel, packet));
     }

@@ -1,6 +1,7 @@
 //! The loop that runs hosts, applications and the network in virtual time.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use longhaul_stack::{Device, Direction, Event, Instant, Span, StreamId, wire};
 use longhaul_testkit::Dice;
 
 use crate::application::{Application, Outcome};
+use crate::ledger::FIRST_PORT;
 use crate::machine::{End, Machine, PORT, address, host_at, mac};
 use crate::middlebox;
 use crate::network::Network;
@@ -94,10 +96,12 @@ impl<'a> Trial<'a> {
             let machine = &mut self.machines[packet.to];
             // A pool this small could otherwise drop the same frame at every retransmission.
             if machine.host.device().available() == 0 && self.now >= self.plan.heals_at {
-                machine.host.receive(self.now);
+                machine.receive(self.now);
             }
-            if !machine.host.device_mut().inject(&packet.frame) {
-                self.network.lose(&packet);
+            if machine.host.device_mut().inject(&packet.frame) {
+                self.network.ledger.on_delivered(self.now, &packet);
+            } else {
+                self.network.ledger.on_lost(self.now, &packet);
             }
             machine.wakes_at = machine.wakes_at.min(self.now + self.plan.hosts[packet.to].latency);
         }
@@ -111,7 +115,7 @@ impl<'a> Trial<'a> {
     fn take_turn(&mut self, index: usize) {
         let now = self.now;
         self.machines[index].sense_carrier(now);
-        while self.machines[index].host.receive(now) > 0 {}
+        while self.machines[index].receive(now) > 0 {}
         let timers = self.machines[index].timers.extract_if(.., |_, at| *at <= now);
         for (end, _) in timers.collect::<Vec<_>>() {
             self.run_application(end);
@@ -123,6 +127,7 @@ impl<'a> Trial<'a> {
         }
         let machine = &mut self.machines[index];
         machine.host.device_mut().take_sent(|frame| self.network.send(now, index, frame));
+        self.network.ledger.on_turn_ended(now, index, mem::take(&mut machine.was_crowded));
         machine.check_budget();
         // A stream that waits for room in the ring reports when it has had its turn.
         for &(flow, side) in machine.owners.values().filter(|_| !machine.host.has_output()) {
@@ -163,11 +168,11 @@ impl<'a> Trial<'a> {
             && let Some(id) = machine.host.accept(machine.listener)
         {
             let flow = self.flows[&(machine.host.addresses(id).1, index)];
+            self.network.ledger.on_accepted(flow);
             if self.applications[flow][1].has_started() {
-                // A cookie leaves no record of its use, so a late copy of it opens a connection again.
-                machine.repeats += 1;
+                // A cookie that went unused opens the connection again, if a late ACK returns it.
                 assert!(
-                    machine.host.stats().cookies_accepted >= machine.repeats,
+                    self.network.ledger.may_have_got_cookie(flow),
                     "flow {flow} was accepted twice"
                 );
                 machine.host.abort(id);
@@ -184,7 +189,7 @@ impl<'a> Trial<'a> {
         let ([client, server], config) = (plan.hosts, Arc::new(plan.client.clone()));
         let remote = SocketAddr::new(address(server, plan.ipv6), PORT);
         // A port of its own names the flow to the server for good.
-        let local = SocketAddr::new(address(client, plan.ipv6), 1_000 + flow as u16);
+        let local = SocketAddr::new(address(client, plan.ipv6), FIRST_PORT + flow as u16);
         let id = self.machines[client].host.connect(self.now, Some(local), remote, config).unwrap();
         self.flows.insert((local, server), flow);
         self.start((flow, 0), id);

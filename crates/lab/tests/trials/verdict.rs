@@ -1,10 +1,10 @@
 //! Whether what became of each flow is right, given what was done to it.
 
-use longhaul_stack::{Failure, Info, MptcpStatus, SocketError, Span};
+use longhaul_stack::{Failure, Info, Instant, SocketError, Span};
 
 use crate::application::{Application, Outcome};
-use crate::network::Harm;
-use crate::plan::{Ending, FATAL_OUTAGE};
+use crate::ledger::Harm;
+use crate::plan::FATAL_OUTAGE;
 use crate::trial::Trial;
 
 /// One end of a flow, and all that could excuse it.
@@ -13,15 +13,15 @@ struct Case<'a> {
     peer: &'a Application,
     is_client: bool,
     harm: Harm,
-    /// For as long as a fatal outage, so that it may never have tried to send.
+    failed_resolutions: usize,
+    /// Either host did, for as long as a fatal outage, so that it may never have tried to send.
     lost_its_link: bool,
-    is_multipath: bool,
-    backlog_overflowed: bool,
-    sent_cookies: bool,
-    /// By the peer's host.
-    replies_dropped: u64,
-    peer_forgot_time_wait: bool,
+    may_have_got_cookie: bool,
+    /// More streams were let go of at the peer's host than it keeps in TIME-WAIT.
+    peer_may_forget_time_wait: bool,
     time_wait: Span,
+    connect_deadline: Instant,
+    has_checksums: bool,
 }
 
 impl Trial<'_> {
@@ -43,20 +43,26 @@ impl Trial<'_> {
 
     fn case(&self, flow: usize, side: usize) -> Case<'_> {
         let (hosts, ends) = (self.plan.flows[flow].hosts, &self.applications[flow]);
-        let stats = hosts.map(|host| self.machines[host].host.stats());
-        let peer = stats[1 - side];
-        let link_down = self.plan.link_down(hosts[side]);
+        let (this, ledger, peer_host) = (&ends[side], &self.network.ledger, hosts[1 - side]);
+        let loses_link = |host| {
+            let down = self.plan.link_down(host);
+            down.end - down.start >= FATAL_OUTAGE && down.start <= this.let_go_at()
+        };
+        let all_hosts = self.plan.flows.iter().flat_map(|flow| flow.hosts);
+        let closed = (self.applications.iter().flatten().zip(all_hosts))
+            .filter(|(end, host)| *host == peer_host && end.let_go_at() <= this.let_go_at());
         Case {
-            this: &ends[side],
+            this,
             peer: &ends[1 - side],
             is_client: side == 0,
-            harm: self.network.harm(hosts),
-            lost_its_link: link_down.end - link_down.start >= FATAL_OUTAGE,
-            is_multipath: (0..2).all(|side| self.plan.config(flow, side).mptcp),
-            sent_cookies: stats[1].cookies_sent > 0,
-            backlog_overflowed: stats[1].backlog_overflows > 0,
-            replies_dropped: peer.replies_dropped + peer.resets_withheld + peer.cookies_rejected,
-            peer_forgot_time_wait: peer.time_wait_overflows > 0,
+            harm: ledger.harm(flow),
+            failed_resolutions: ledger.failed_resolutions(flow, this.let_go_at()),
+            lost_its_link: hosts.into_iter().any(loses_link),
+            may_have_got_cookie: ledger.may_have_got_cookie(flow),
+            peer_may_forget_time_wait: closed.count() > self.plan.hosts[peer_host].max_time_wait,
+            connect_deadline: self.plan.flows[flow].start
+                + self.plan.config(flow, 0).connect_timeout.into(),
+            has_checksums: (0..2).any(|side| self.plan.config(flow, side).mptcp_checksums),
             time_wait: self.plan.config(flow, 1 - side).time_wait.into(),
         }
     }
@@ -80,7 +86,14 @@ impl Trial<'_> {
             ("undone reductions", sum(|info| info.counters.undos)),
             ("ECN reductions", sum(|info| info.counters.ecn_events)),
             ("joined subflows", sum(|info| info.subflows.len().saturating_sub(1) as u64)),
-            ("fallbacks", sum(|info| matches!(info.mptcp, MptcpStatus::FellBack(_)).into())),
+            (
+                "ends dropped with unread data",
+                ends().filter(|end| end.dropped_unread_data()).count() as u64,
+            ),
+            (
+                "bytes read in a fallback",
+                ends().filter(|end| end.fell_back()).map(|end| end.read).sum(),
+            ),
             ("packets in a black hole", self.network.too_big[0]),
             ("packets reported too big", self.network.too_big[1]),
             ("ICMP errors heeded", stats().map(|stats| stats.icmp_errors).sum()),
@@ -99,6 +112,8 @@ impl Case<'_> {
             return Err("read what was never written");
         } else if this.saw_end && !(peer.has_ended && this.read == peer.written) {
             return Err("took a stream that was cut short for a whole one");
+        } else if this.saw_end && peer.dropped_unread_data() {
+            return Err("saw a clean end, though its data was dropped unread");
         }
         match this.outcome() {
             Some(Outcome::Complete | Outcome::Dropped | Outcome::Aborted) => Ok(()),
@@ -108,18 +123,29 @@ impl Case<'_> {
                 Ok(())
             }
             Some(Outcome::Stalled) => Err("stalled"),
-            None if self.is_cut_off() || self.peer_is_dead() => Ok(()),
+            None if self.is_cut_off() || self.lost_its_mappings() || self.peer_is_dead() => Ok(()),
             // Whether that is right is the client's case.
-            None if self.sent_cookies && self.peer.outcome() != Some(Outcome::Complete) => Ok(()),
+            None if self.may_have_got_cookie && self.peer.outcome() != Some(Outcome::Complete) => {
+                Ok(())
+            }
             None => Err("never got its connection"),
         }
     }
 
-    /// Whether the network can have made any connection fail.
     fn is_cut_off(&self) -> bool {
-        self.harm.lost_to_fatal_outage > 0
-            || self.lost_its_link
-            || (self.is_multipath && self.harm.stripped > 0)
+        self.harm.lost_to_fatal_outage > 0 || self.lost_its_link
+    }
+
+    /// Options that stop can end a connection once an end has seen a DSS. Before that it must fall
+    /// back, and from then on it is plain TCP, which needs none (RFC 8684, 3.7).
+    fn lost_its_mappings(&self) -> bool {
+        let Self { this, peer, harm, .. } = self;
+        let told_its_peer =
+            |side: usize| harm.infinite_mapping_sent[side] && !harm.mptcp_stripped[side];
+        // An end cannot follow with a second subflow, or with data that awaits its checksum.
+        let must_follow = (0..2).any(told_its_peer) && !harm.join_sent && !self.has_checksums;
+        let must_be_plain = must_follow || (this.fell_back() && peer.fell_back());
+        harm.mptcp_stripped.contains(&true) && harm.dss_passed && !must_be_plain
     }
 
     fn peer_is_dead(&self) -> bool {
@@ -137,61 +163,64 @@ impl Case<'_> {
     fn explains(&self, error: SocketError) -> bool {
         let is_connecting = self.is_client && !self.this.was_established;
         match error {
-            SocketError::Unreachable(_) => {
-                is_connecting && self.harm.lost_resolutions + self.replies_dropped >= 3
-            }
-            SocketError::Connection(Failure::Interference) => {
-                self.is_multipath && self.harm.stripped > 0
-            }
+            SocketError::Unreachable(_) => is_connecting && self.failed_resolutions >= 3,
+            SocketError::Connection(Failure::Interference) => self.lost_its_mappings(),
             SocketError::Connection(Failure::TimedOut | Failure::Unreachable(_))
             | SocketError::BadChecksums { .. } => {
                 self.is_cut_off()
+                    || self.lost_its_mappings()
                     || (is_connecting && self.found_no_room())
                     || self.lost_its_cookie()
-                    || (self.replies_dropped > 0 && self.deserves_a_reset())
+                    || (self.harm.unanswered > 0 && self.deserves_a_reset())
             }
-            SocketError::Connection(Failure::Reset) => self.is_cut_off() || self.deserves_a_reset(),
+            SocketError::Connection(Failure::Reset) => {
+                self.is_cut_off() || self.lost_its_mappings() || self.deserves_a_reset()
+            }
             _ => false,
         }
     }
 
-    /// In the backlog, or for its cookie in the ring.
+    /// Clients that started together repeat their SYNs together, and can overflow a queue each time.
     fn found_no_room(&self) -> bool {
-        self.backlog_overflowed || (self.sent_cookies && self.replies_dropped > 0)
+        self.harm.last_syn_found_no_room && self.this.let_go_at() >= self.connect_deadline
     }
 
     fn deserves_a_reset(&self) -> bool {
         self.peer_died_first()
             || self.lost_its_cookie()
             || self.wrote_to_nobody()
-            || self.outlived_time_wait()
+            || self.outlived_the_peer()
     }
 
-    /// A peer that has let go resets further data, but only once its own is delivered.
+    /// A peer that has let go resets data that it never read, but only once its own is delivered.
     fn wrote_to_nobody(&self) -> bool {
-        self.peer.behaviour.ending == Ending::Drop && self.this.read == self.peer.behaviour.len
+        let Self { this, peer, .. } = self;
+        peer.outcome() == Some(Outcome::Dropped)
+            && this.written > peer.read
+            && this.read == peer.written
     }
 
-    /// The last acknowledgment was lost, and the peer is no longer there to repeat it.
-    fn outlived_time_wait(&self) -> bool {
-        let (Some((_, failed_at, _)), Some((_, closed_at, _))) =
-            (&self.this.outcome, &self.peer.outcome)
-        else {
-            return false;
-        };
-        let is_forgotten = self.peer_forgot_time_wait || *failed_at - *closed_at >= self.time_wait;
-        self.this.saw_end && self.peer.saw_end && is_forgotten
+    /// The peer's host no longer waits for our FIN, or to repeat its last acknowledgment.
+    fn outlived_the_peer(&self) -> bool {
+        let Self { this, peer, .. } = self;
+        let is_forgotten =
+            self.peer_may_forget_time_wait || this.let_go_at() - peer.let_go_at() >= self.time_wait;
+        matches!(peer.outcome(), Some(Outcome::Complete | Outcome::Dropped))
+            && this.saw_end
+            && is_forgotten
     }
 
     /// A side with nothing to send cannot know that a reset, or its challenge, was lost.
     fn missed_the_peers_death(&self) -> bool {
-        let peer_is_gone = self.peer_is_dead() || self.is_cut_off();
-        peer_is_gone && self.harm.lost + self.replies_dropped > 0
+        let was_reset = self.peer_is_dead() || self.wrote_to_nobody() || self.lost_its_mappings();
+        self.is_cut_off() || (was_reset && self.harm.missed_since_reset > 0)
     }
 
     /// A server that sent a cookie does not repeat it, and one that could not take it back is silent.
+    /// Part of it is in the timestamp.
     fn lost_its_cookie(&self) -> bool {
-        let was_refused = self.harm.lost + self.replies_dropped > 0 || self.backlog_overflowed;
-        self.sent_cookies && self.this.was_established && !self.peer.has_started() && was_refused
+        let Self { this, peer, harm, .. } = self;
+        let was_refused = harm.lost > 0 || harm.ack_met_full_backlog || harm.timestamps_stripped;
+        self.may_have_got_cookie && this.was_established && !peer.has_started() && was_refused
     }
 }
