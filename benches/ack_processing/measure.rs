@@ -17,6 +17,9 @@ const ROUNDS: usize = 7;
 /// Small episodes are repeated until each round, and each histogram, has about this many ACKs.
 const ACKS_PER_ROUND: u64 = 250_000;
 
+/// The fewest replays in which each ACK is timed on its own.
+const REPLAYS: u64 = 5;
+
 /// A slow rung that would visit more entries than this in an episode is sampled.
 const VISIT_BUDGET: u64 = 100_000_000;
 
@@ -28,6 +31,9 @@ pub(crate) struct Cost {
     pub(crate) mean_nanos: f64,
     /// Each ACK on its own, which adds the time to read the clock.
     pub(crate) nanos: Histogram<u64>,
+    /// The dearest ACK, in nanoseconds, where each counts at its least over several replays. The
+    /// machine's pauses fall on different ACKs each time, and the sender's on the same ones.
+    pub(crate) worst_nanos: Option<u64>,
     pub(crate) visits: f64,
     /// Whether only some of the episode's ACKs were timed.
     pub(crate) sampled: bool,
@@ -37,11 +43,12 @@ fn histogram() -> Histogram<u64> {
     Histogram::new(3).expect("three significant figures are supported")
 }
 
-fn timed<T>(histogram: &mut Histogram<u64>, work: impl FnOnce() -> T) -> T {
+fn timed<T>(histogram: &mut Histogram<u64>, work: impl FnOnce() -> T) -> (T, u64) {
     let began = Instant::now();
     let result = work();
-    histogram.record(began.elapsed().as_nanos() as u64).expect("the histogram grows as needed");
-    result
+    let nanos = began.elapsed().as_nanos() as u64;
+    histogram.record(nanos).expect("the histogram grows as needed");
+    (result, nanos)
 }
 
 fn median(values: Vec<f64>) -> f64 {
@@ -87,13 +94,17 @@ pub(crate) fn senders<S: Sender>(sender: impl Fn(u64) -> S, episodes: &[Episode]
         }
     }
     let cost = |(episode, means): (&Episode, Vec<f64>)| {
-        let mut nanos = histogram();
-        for _ in 0..repeats(episode) {
+        let (mut nanos, mut least) = (histogram(), vec![u64::MAX; episode.events.len()]);
+        for _ in 0..repeats(episode).max(REPLAYS) {
+            let mut least = least.iter_mut();
             replay_with(sender(episode.window), episode, |sender, event| {
-                timed(&mut nanos, || handle(sender, event));
+                let ((), elapsed) = timed(&mut nanos, || handle(sender, event));
+                let least = least.next().expect("one for each event");
+                *least = elapsed.min(*least);
             });
         }
-        Cost { mean_nanos: median(means), nanos, visits: episode.visits_per_ack(), sampled: false }
+        let (worst_nanos, visits) = (least.into_iter().max(), episode.visits_per_ack());
+        Cost { mean_nanos: median(means), nanos, worst_nanos, visits, sampled: false }
     };
     episodes.iter().zip(means).map(cost).collect()
 }
@@ -139,12 +150,13 @@ fn sample(rung: Rung, episode: &Episode, stride: u64) -> Cost {
             delivered.clear();
             let expected = reference.answer(ack, |range| delivered.push(range));
             if index == chosen {
-                assert_eq!(timed(&mut nanos, || list.answer(ack)), expected, "{rung:?} on {ack:?}");
+                let (answer, _) = timed(&mut nanos, || list.answer(ack));
+                assert_eq!(answer, expected, "{rung:?} on {ack:?}");
             } else {
                 list.skip(ack, &delivered, expected.sent);
             }
         }
     }
     let visits = list.visits as f64 / nanos.len() as f64;
-    Cost { mean_nanos: nanos.mean(), nanos, visits, sampled: stride > 1 }
+    Cost { mean_nanos: nanos.mean(), nanos, worst_nanos: None, visits, sampled: stride > 1 }
 }

@@ -35,6 +35,7 @@ impl Row {
             "p99_ns": p99,
             "p999_ns": p999,
             "max_ns": max,
+            "worst_ns": self.cost.worst_nanos,
             "visits_per_ack": self.cost.visits,
             "acks_timed": self.cost.nanos.len(),
             "sampled": self.cost.sampled,
@@ -44,18 +45,21 @@ impl Row {
 
 pub(crate) fn print_table(rows: &[Row]) {
     println!(
-        "\n{:<12} {:>8}  {:<17} {:>11} {:>9} {:>9} {:>9} {:>11}",
-        "pattern", "window", "subject", "mean ns", "p99", "p99.9", "max", "visits/ACK"
+        "\n{:<12} {:>8}  {:<17} {:>11} {:>9} {:>9} {:>9} {:>9} {:>11}",
+        "pattern", "window", "subject", "mean ns", "p99", "p99.9", "max", "worst", "visits/ACK"
     );
     for row @ Row { subject, pattern, window, cost } in rows {
         let [p99, p999, max] = row.tail();
+        let worst = cost.worst_nanos.map_or("-".into(), |nanos| nanos.to_string());
         let note = if cost.sampled { "  sampled" } else { "" };
         println!(
-            "{:<12} {window:>8}  {subject:<17} {:>11.1} {p99:>9} {p999:>9} {max:>9} {:>11.1}{note}",
+            "{:<12} {window:>8}  {subject:<17} {:>11.1} {p99:>9} {p999:>9} {max:>9} \
+             {worst:>9} {:>11.1}{note}",
             pattern.name, cost.mean_nanos, cost.visits
         );
     }
     println!("\nMeans time whole episodes, unless sampled. Percentiles include one clock reading.");
+    println!("The worst ACK is the dearest when each counts at its least over the replays.");
 }
 
 /// Prints each target for which the rows were measured.
@@ -75,6 +79,16 @@ pub(crate) fn print_targets(rows: &[Row]) {
              1,000 (at most {limit}: {})",
             pattern.name,
             verdict(ratio <= limit)
+        );
+    }
+    for pattern in Pattern::ALL {
+        let cost = find(CONNECTION, pattern, 1_000_000);
+        let Some(nanos) = cost.and_then(|cost| cost.worst_nanos) else { continue };
+        println!(
+            "{}: a connection's worst ACK at 1,000,000 segments takes {:.1} µs (under 100: {})",
+            pattern.name,
+            nanos as f64 / 1000.0,
+            verdict(nanos < 100_000)
         );
     }
     let [one_loss, ..] = Pattern::ALL;
