@@ -27,10 +27,13 @@
 //! assert_eq!((sender.lost(), sender.in_flight()), (0, 1000));
 //! ```
 
+mod queue;
 mod range_map;
 mod reassembly;
 mod scoreboard;
 
+#[doc(hidden)]
+pub use queue::Queue;
 pub use reassembly::{Inserted, Reassembly};
 pub use scoreboard::{AckSummary, Delivered, Scoreboard};
 

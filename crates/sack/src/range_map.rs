@@ -4,12 +4,16 @@
 //! Entries never move, so a hint is just an index. An insertion or removal at a known place costs
 //! amortised constant time, which `BTreeMap` cannot offer: it keeps no cursor between calls.
 
+mod arena;
 mod balance;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
+use std::hint::select_unpredictable;
 use std::ops::{Index, IndexMut, Range};
+
+use arena::Arena;
 
 /// Names an entry for as long as it exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +51,7 @@ impl<V> Entry<V> {
 /// The map, with `HINTS` remembered positions that stay valid as entries come and go.
 #[derive(Clone)]
 pub(crate) struct RangeMap<V, const HINTS: usize> {
-    entries: Vec<Entry<V>>,
+    entries: Arena<Entry<V>>,
     /// Unused entries, chained through `parent`.
     free: Id,
     len: usize,
@@ -74,7 +78,7 @@ impl<V, const HINTS: usize> IndexMut<Id> for RangeMap<V, HINTS> {
 impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
     pub(crate) fn new() -> Self {
         let mut map =
-            Self { entries: Vec::new(), free: END, len: 0, hints: [END; HINTS], visits: 0 };
+            Self { entries: Arena::default(), free: END, len: 0, hints: [END; HINTS], visits: 0 };
         map.clear();
         map
     }
@@ -218,9 +222,8 @@ impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
         let (mut found, mut visits) = (END, 0);
         while id != END {
             visits += 1;
-            let is_before = self[id].end <= offset;
-            found = if is_before { found } else { id };
-            id = self[id].children[usize::from(is_before)];
+            let Entry { end, children: [left, right], .. } = self[id];
+            (found, id) = select_unpredictable(end <= offset, (found, right), (id, left));
         }
         (found, visits)
     }
@@ -246,9 +249,7 @@ impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
     fn allocate(&mut self, entry: Entry<V>) -> Id {
         let id = self.free;
         if id == END {
-            let index = u32::try_from(self.entries.len()).expect("fewer than 2^32 ranges");
-            self.entries.push(entry);
-            return Id(index);
+            return Id(self.entries.push(entry).try_into().expect("fewer than 2^32 ranges"));
         }
         self.free = self[id].parent;
         self[id] = entry;

@@ -217,6 +217,13 @@ impl Scoreboard {
         }
     }
 
+    /// The lowest byte from `offset` on that is not acknowledged either way, or [`Self::sent`] if
+    /// there is none. Takes time logarithmic in the number of holes.
+    pub fn first_unsacked(&self, offset: u64) -> u64 {
+        let run = self.holes.as_ref().map(|holes| holes.unsacked.peek(offset).start);
+        run.unwrap_or(self.cumulative).max(offset).min(self.sent)
+    }
+
     /// The highest run of un-SACKed bytes. It reaches back no further than the edge of a
     /// retransmission.
     #[inline]

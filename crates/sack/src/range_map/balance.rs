@@ -4,6 +4,8 @@
 //! The height is then at most 2 log n whatever order a peer chooses, and rebalancing takes
 //! amortised constant time. The root is the right child of the sentinel.
 
+use std::mem;
+
 use super::{END, Entry, Id, LEFT, RIGHT, RangeMap};
 
 impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
@@ -11,12 +13,11 @@ impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
     #[inline]
     pub(super) fn attach(&mut self, id: Id) {
         let [previous, next] = self[id].neighbours;
-        if next != END && self[next].children[LEFT] == END {
-            self.set_child(next, LEFT, id);
-        } else {
-            self.set_child(previous, RIGHT, id);
-        }
-        self[id].rank = 1;
+        let is_left = next != END && self[next].children[LEFT] == END;
+        let (parent, side) = if is_left { (next, LEFT) } else { (previous, RIGHT) };
+        self[parent].children[side] = id;
+        let entry = &mut self[id];
+        (entry.parent, entry.rank) = (parent, 1);
         self.rebalance_after_growth(id);
     }
 
@@ -45,12 +46,14 @@ impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
     #[inline]
     fn rebalance_after_growth(&mut self, mut id: Id) {
         loop {
-            let (parent, side) = self.place(id);
+            let Entry { parent, rank, .. } = self[id];
+            let Entry { children, rank: parent_rank, .. } = self[parent];
             self.visits += 1;
-            if parent == END || self[parent].rank != self[id].rank {
+            if parent == END || parent_rank != rank {
                 return;
             }
-            if self.rank_gap(parent, 1 - side) == 1 {
+            let side = usize::from(children[RIGHT] == id);
+            if rank - self[children[1 - side]].rank == 1 {
                 self[parent].rank += 1;
                 id = parent;
                 continue;
@@ -73,14 +76,15 @@ impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
     fn rebalance_after_shrinking(&mut self, mut id: Id, mut side: usize) {
         while id != END {
             self.visits += 1;
-            if self[id].children == [END; 2] {
+            let Entry { children, rank, .. } = self[id];
+            let sibling = children[1 - side];
+            if children == [END; 2] {
                 self[id].rank = 1;
-            } else if self.rank_gap(id, side) < 3 {
+            } else if rank - self[children[side]].rank < 3 {
                 return;
-            } else if self.rank_gap(id, 1 - side) == 2 {
+            } else if rank - self[sibling].rank == 2 {
                 self[id].rank -= 1;
             } else {
-                let sibling = self[id].children[1 - side];
                 self.visits += 1;
                 if self.rank_gap(sibling, LEFT) == 1 || self.rank_gap(sibling, RIGHT) == 1 {
                     return self.rotate_towards(id, side);
@@ -113,11 +117,14 @@ impl<V: Copy + Default, const HINTS: usize> RangeMap<V, HINTS> {
     #[inline]
     fn rotate_up(&mut self, id: Id) {
         let (parent, side) = self.place(id);
-        let (grandparent, parent_side) = self.place(parent);
+        let grandparent = mem::replace(&mut self[parent].parent, id);
+        let entry = &mut self[id];
+        entry.parent = grandparent;
+        let inner = mem::replace(&mut entry.children[1 - side], parent);
+        self.set_child(parent, side, inner);
+        let children = &mut self[grandparent].children;
+        children[usize::from(children[RIGHT] == parent)] = id;
         self.visits += 1;
-        self.set_child(parent, side, self[id].children[1 - side]);
-        self.set_child(id, 1 - side, parent);
-        self.set_child(grandparent, parent_side, id);
     }
 
     /// The parent of `id`, and the side on which `id` hangs.

@@ -2,7 +2,8 @@
 
 use std::slice;
 
-use longhaul_sack::{Reassembly, Scoreboard};
+use allocation_counter::measure;
+use longhaul_sack::{Queue, Reassembly, Scoreboard};
 
 #[test]
 fn an_idle_connection_pays_for_no_list() {
@@ -85,4 +86,48 @@ fn visits_to_reassemble(segments: u64) -> u64 {
 fn reassembly_visits_do_not_grow_with_the_window() {
     let visits = [1000, 100_000].map(visits_to_reassemble);
     assert!(visits[1] <= visits[0] + 1, "{visits:?}");
+}
+
+/// Runs `work` twice. The first run may replace only small arrays, and the second allocates nothing.
+fn assert_grows_in_place_and_once(mut work: impl FnMut()) {
+    let first = measure(&mut work);
+    assert!(first.bytes_current > 1 << 20, "{first:?}");
+    assert!(first.bytes_total - (first.bytes_current as u64) < 128 << 10, "{first:?}");
+    assert_eq!(measure(work).count_total, 0);
+}
+
+#[test]
+fn held_ranges_grow_in_place_and_once() {
+    let mut reassembly = Reassembly::new(0);
+    assert_grows_in_place_and_once(|| {
+        let window = reassembly.next()..reassembly.next() + 100_000;
+        for offset in window.clone().skip(1).step_by(2) {
+            reassembly.insert(offset..offset + 1);
+        }
+        assert_eq!(reassembly.insert(window).new_bytes, 50_000);
+    });
+}
+
+#[test]
+fn holes_grow_in_place_and_once() {
+    let mut board = Scoreboard::new(0);
+    assert_grows_in_place_and_once(|| {
+        board.on_send(board.sent() + 100_000);
+        for offset in (board.cumulative() + 1..board.sent()).step_by(2) {
+            board.on_ack(0, slice::from_ref(&(offset..offset + 1)), |_| {});
+        }
+        assert_eq!(board.on_ack(board.sent(), &[], |_| {}).delivered, 50_000);
+    });
+}
+
+#[test]
+fn a_queue_grows_in_place_and_once() {
+    let mut queue = Queue::default();
+    assert_grows_in_place_and_once(|| {
+        for entry in 0..1_000_000_u64 {
+            queue.push(entry);
+            queue.discard(usize::from(queue.len() > 200_000));
+        }
+        queue.discard(usize::MAX);
+    });
 }

@@ -1,6 +1,7 @@
-//! Holds both types equal to naive models that keep a state for every byte.
+//! Holds each type equal to a naive model, such as one that keeps a state for every byte.
 
 mod limits;
+mod queue;
 mod reassembly;
 mod scoreboard;
 mod scoreboard_model;

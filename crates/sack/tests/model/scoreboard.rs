@@ -212,6 +212,11 @@ impl Pair {
         let head = model.bytes.get(model.cumulative as usize);
         assert_eq!(board.head_is_sacked(), head.is_some_and(|byte| byte.sacked));
         assert_eq!(board.last_unsacked(), model.last_unsacked());
+        let unsacked = model.offsets(|byte| !byte.sacked);
+        for offset in 0..model.sent() + 2 {
+            let first = unsacked.get(unsacked.partition_point(|it| *it < offset));
+            assert_eq!(board.first_unsacked(offset), first.copied().unwrap_or(model.sent()));
+        }
         assert_eq!(board.clone().next_lost(), model.next_lost());
         assert_eq!(board.holes(), model.holes());
         assert!(board.holes() <= self.hole_limit);

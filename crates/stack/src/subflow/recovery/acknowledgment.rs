@@ -157,21 +157,21 @@ impl Recovery {
         newest: &Newest,
         event: &mut Ack,
     ) {
+        let resent =
+            newest.retransmission.map(|it| self.credible_retransmission(control.now, ack, it));
+        let uses_sack = self.uses_sack();
         let original = newest.original_end.checked_sub(1).and_then(|last| {
-            let departure = self.log.original(last, Hint::Delivery)?.departure;
+            let departure = &self.log.original(last, Hint::Delivery)?.departure;
             let order = Order { sent: newest.original_end, ..Order::default() };
             departure.measurable.then_some((order, departure, true))
         });
-        let latest = match newest.retransmission {
+        let latest = match &resent {
             None => original,
-            Some(piece) => {
-                match (self.credible_retransmission(control.now, ack, piece), original) {
-                    (Some(resent), Some(original)) if original.0 > resent.0 => Some(original),
-                    (Some(resent), _) => Some(resent),
-                    // Without SACK the original may have waited behind the hole for any time.
-                    (None, original) => original.filter(|_| self.uses_sack()),
-                }
-            }
+            Some(Some((order, departure, unambiguous))) => original
+                .filter(|original| original.0 > *order)
+                .or(Some((*order, departure, *unambiguous))),
+            // Without SACK the original may have waited behind the hole for any time.
+            Some(None) => original.filter(|_| uses_sack),
         };
         let Some((order, departure, unambiguous)) = latest else { return };
         let rtt = control.now - departure.time;
@@ -181,8 +181,8 @@ impl Recovery {
             event.rtt = Some(rtt);
         }
         self.rack.on_delivered(order, rtt);
-        event.round_start = self.delivery.starts_round(&departure);
-        event.rate = self.delivery.sample(&departure, self.rtt.min);
+        event.round_start = self.delivery.starts_round(departure);
+        event.rate = self.delivery.sample(departure, self.rtt.min);
     }
 
     /// The retransmission's record, unless the acknowledgment is more likely for an earlier copy

@@ -128,6 +128,7 @@ impl Rack {
             losses.bytes += board.mark_lost_below(end.min(before.sent));
         }
 
+        let mut steps = 0;
         while let Some((entry, tag)) = log.oldest_retransmission()
             && (Order { sent: entry.sent, tag, end: entry.range.start }) < before
         {
@@ -145,7 +146,8 @@ impl Rack {
             }
             entry.range.start = end;
             if entry.range.is_empty() {
-                log.retire_retransmission();
+                // Behind one that was long in doubt, a great many may have arrived.
+                log.retire_retransmission(&mut steps, |offset| board.first_unsacked(offset));
             }
         }
         losses
