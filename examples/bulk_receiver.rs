@@ -10,6 +10,7 @@ use std::io;
 use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use common::{Options, Session, Transfer, process};
@@ -49,7 +50,12 @@ async fn run(arguments: Arguments) -> io::Result<()> {
 
 async fn receive(session: &Session, arguments: &Arguments) -> io::Result<String> {
     let address = (Ipv6Addr::UNSPECIFIED, arguments.port); // Both IPv4 and IPv6.
-    let listener = TcpListener::bind_with(&session.engine, address, session.config.clone()).await?;
+    // Frequent probes tell the sender to wait for our verdict, and add nothing to the stream.
+    let mut config = session.config.clone();
+    let keepalive = config.keepalive.get_or_insert_default();
+    (keepalive.idle, keepalive.interval) = (Duration::from_secs(1), Duration::from_secs(1));
+    keepalive.probes = 30;
+    let listener = TcpListener::bind_with(&session.engine, address, config).await?;
     let mut output = match &arguments.out {
         Some(path) => Some(Output::open(path).await?),
         None => None,
@@ -58,7 +64,7 @@ async fn receive(session: &Session, arguments: &Arguments) -> io::Result<String>
     let (mut stream, _) = listener.accept().await?;
     drop(listener);
 
-    let transfer = session.watch(&stream, arguments.bytes)?;
+    let transfer = session.watch(&stream, arguments.bytes).await?;
     let stored = async {
         let (read, write) = stream.split();
         let drained = drain(read, output.as_mut(), arguments.bytes, &transfer);

@@ -8,6 +8,7 @@ use std::fs::Metadata;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -17,11 +18,13 @@ use common::{FILE_BUFFER, Options, Session, Transfer, process};
 use longhaul::{TcpStream, WriteHalf};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::sleep;
 
-/// How long the receiver gets to close its side, once it has acknowledged everything.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A silence this long is ended by our own keepalive probe, and never by `bulk_receiver`'s.
+const QUIET_SECONDS: u32 = 8;
 
 /// Sends bulk data over AF_XDP. Exits 0 only if the peer acknowledges everything and sends no reset.
+/// A bulk_receiver has then stored it.
 #[derive(Parser)]
 #[command(name = "bulk_sender", group(ArgGroup::new("source").required(true)))]
 struct Arguments {
@@ -67,7 +70,8 @@ async fn send(
 ) -> io::Result<String> {
     let config = session.config.clone();
     let mut stream = TcpStream::connect_with(&session.engine, arguments.to, config).await?;
-    let transfer = session.watch(&stream, input.as_ref().map_or(arguments.bytes, Input::size))?;
+    let transfer =
+        session.watch(&stream, input.as_ref().map_or(arguments.bytes, Input::size)).await?;
     let (read, write) = stream.split();
     let sending = async {
         match input {
@@ -86,14 +90,42 @@ async fn send(
 }
 
 /// An acknowledgment is from the peer's stack. Its program answers with a FIN, or with a reset if
-/// it could not store the data.
+/// it could not store the data. `bulk_receiver` sends a keepalive probe every second until then,
+/// and gets as long as it needs. Some `nc` never close, and only answer our probes. A peer that
+/// does not even do that times out.
 async fn await_close(stream: &mut TcpStream) -> io::Result<()> {
+    let (read, write) = stream.split();
     let mut sink = tokio::io::sink();
-    match tokio::time::timeout(CLOSE_TIMEOUT, tokio::io::copy(stream, &mut sink)).await {
-        Ok(closed) => drop(closed?),
-        Err(_) => process::note("the peer has acknowledged everything, but keeps its side open"),
+    let mut closed = pin!(tokio::io::copy(read, &mut sink));
+    tokio::select! {
+        biased;
+        closed = &mut closed => return closed.map(drop),
+        is_idle = is_idle(write) => if is_idle? {
+            process::note("the peer has acknowledged everything, but keeps its side open");
+            return Ok(());
+        },
     }
-    Ok(())
+    process::note("the peer has acknowledged everything; waiting for it to store the data");
+    closed.await.map(drop)
+}
+
+/// Whether the peer is alive with no verdict to come, or else keeps probing.
+async fn is_idle(stream: &WriteHalf) -> io::Result<bool> {
+    let mut segments = stream.info().await?.counters.segments_received;
+    let (mut quiet, mut busy) = (0, 0);
+    while busy < QUIET_SECONDS {
+        sleep(Duration::from_secs(1)).await;
+        let latest = stream.info().await?.counters.segments_received;
+        if std::mem::replace(&mut segments, latest) == latest {
+            quiet += 1;
+        } else if quiet >= QUIET_SECONDS {
+            return Ok(true);
+        } else {
+            (quiet, busy) = (0, busy + 1);
+        }
+    }
+    // `bulk_receiver` sends no data, and one who does may never stop.
+    Ok(stream.info().await?.bytes_received > 0)
 }
 
 impl<'a> Input<'a> {
@@ -127,7 +159,7 @@ impl<'a> Input<'a> {
     }
 }
 
-/// Generates the bytes straight into the frames that carry them.
+/// Sends the buffers that `write_with` lends as they are, full of zeros.
 async fn send_zeros(
     stream: &mut WriteHalf,
     arguments: &Arguments,
@@ -135,10 +167,7 @@ async fn send_zeros(
 ) -> io::Result<()> {
     let mut left = arguments.bytes.unwrap_or(u64::MAX);
     while left > 0 && arguments.time.is_none_or(|time| transfer.start.elapsed() < time) {
-        let zeros = |frame: &mut [u8]| {
-            frame.fill(0);
-            frame.len()
-        };
+        let zeros = |zeroed: &mut [u8]| zeroed.len();
         let written = stream.write_with(left.try_into().unwrap_or(usize::MAX), zeros).await? as u64;
         transfer.progress.inc(written);
         left -= written;

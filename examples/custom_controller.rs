@@ -64,6 +64,9 @@ struct Arguments {
     /// A TCP listener that reads what it is sent
     #[arg(long = "to", requires = "interface")]
     peer: Option<SocketAddr>,
+    /// Open connections without the consent of the host's firewall
+    #[arg(long, requires = "interface")]
+    bypass_firewall: bool,
     /// How many megabytes to send
     #[arg(long, default_value_t = 100)]
     megabytes: u32,
@@ -82,7 +85,10 @@ async fn run() -> Outcome {
     cc::conformance::check(&arguments.cc)?;
     writeln!(io::stdout(), "{} passes the conformance check", arguments.cc)?;
     match arguments.interface.zip(arguments.peer) {
-        Some((interface, peer)) => send(arguments.cc, &interface, peer, arguments.megabytes).await,
+        Some((interface, peer)) => {
+            let builder = Engine::builder(interface).bypass_firewall(arguments.bypass_firewall);
+            send(arguments.cc, builder.spawn()?, peer, arguments.megabytes).await
+        }
         None => compare([arguments.cc, "cubic".parse()?]),
     }
 }
@@ -112,8 +118,7 @@ fn compare(algorithms: [Algorithm; 2]) -> Outcome {
     Ok(())
 }
 
-async fn send(algorithm: Algorithm, interface: &str, peer: SocketAddr, megabytes: u32) -> Outcome {
-    let engine = Engine::builder(interface).spawn()?;
+async fn send(algorithm: Algorithm, engine: Engine, peer: SocketAddr, megabytes: u32) -> Outcome {
     let mut config = Config::default();
     config.algorithm = algorithm;
     let transfer = async {

@@ -41,9 +41,12 @@ struct Arguments {
     /// The network interface
     #[arg(long, value_name = "IF")]
     iface: String,
-    /// An address of the stack's own, such as 10.0.0.2/24 [default: share the host's]
+    /// An address of the stack's own, such as 10.0.0.2/24, outside the firewall [default: share the host's]
     #[arg(long, value_name = "CIDR")]
     addr: Option<Cidr>,
+    /// Open connections without the consent of the host's firewall
+    #[arg(long)]
+    bypass_firewall: bool,
     /// The port to listen on; 0 takes any free one
     #[arg(long, value_name = "P")]
     port: u16,
@@ -63,7 +66,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
     let tls = arguments.cert.zip(arguments.key).map(|(cert, key)| acceptor(&cert, &key));
     let tls = tls.transpose()?;
 
-    let mut builder = Engine::builder(arguments.iface);
+    let mut builder = Engine::builder(arguments.iface).bypass_firewall(arguments.bypass_firewall);
     if let Some(address) = arguments.addr {
         builder = builder.address(address);
     }

@@ -3,6 +3,7 @@
 pub(crate) mod files;
 pub(crate) mod process;
 mod recorder;
+pub(crate) mod replacement;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -27,12 +28,15 @@ pub(crate) struct Options {
     /// The network interface
     #[arg(long, value_name = "IF")]
     iface: String,
-    /// An address of the stack's own, such as 10.0.0.2/24 [default: share the host's]
+    /// An address of the stack's own, such as 10.0.0.2/24, outside the firewall [default: share the host's]
     #[arg(long, value_name = "CIDR")]
     addr: Option<Cidr>,
     /// The router, for an address of the stack's own
     #[arg(long, value_name = "IP", requires = "addr")]
     gateway: Option<IpAddr>,
+    /// Open connections without the consent of the host's firewall
+    #[arg(long)]
+    bypass_firewall: bool,
     /// The congestion-control algorithm, with any parameters
     #[arg(long, value_name = "NAME", default_value_t)]
     cc: Algorithm,
@@ -69,7 +73,9 @@ impl Options {
         let stdout_is_taken = files.iter().any(|(_, path)| files::is_standard_output(path));
 
         let recorder = Recorder::default();
-        let mut builder = Engine::builder(&self.iface).require_zero_copy(self.zero_copy);
+        let mut builder = Engine::builder(&self.iface)
+            .require_zero_copy(self.zero_copy)
+            .bypass_firewall(self.bypass_firewall);
         if let Some(address) = self.addr {
             builder = builder.address(address);
         }
@@ -106,8 +112,13 @@ pub(crate) struct Session {
 
 impl Session {
     /// Starts to measure. The bar shows only on a terminal.
-    pub(crate) fn watch(&self, stream: &TcpStream, total: Option<u64>) -> io::Result<Transfer> {
+    pub(crate) async fn watch(
+        &self,
+        stream: &TcpStream,
+        total: Option<u64>,
+    ) -> io::Result<Transfer> {
         stream.set_observer(self.recorder.clone())?;
+        self.recorder.replace_old_files().await;
         let template = match total {
             Some(_) => "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left",
             None => "{spinner} {bytes} in {elapsed}, {bytes_per_sec}",

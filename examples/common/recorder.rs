@@ -1,7 +1,9 @@
 //! Collects what the engine's hooks show: round trips, the trace and the packet capture.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -11,8 +13,11 @@ use longhaul_trace::{PcapWriter, TraceWriter};
 
 use super::Options;
 use super::files::about;
+use super::replacement::{self, Replacement};
 
 type Pcap = PcapWriter<File>;
+
+const PRIVATE: u32 = 0o600;
 
 #[derive(Clone)]
 pub(super) struct Recorder(Arc<Mutex<Records>>);
@@ -21,6 +26,8 @@ struct Records {
     rtt_nanos: Histogram<u64>,
     trace: Option<TraceWriter<File>>,
     pcap: Option<Pcap>,
+    /// Recordings that take the place of old files once there is a connection.
+    replacements: Vec<Replacement>,
     /// The first write that failed. The transfer goes on without its recording.
     error: Option<io::Error>,
     start: std::time::Instant,
@@ -34,6 +41,7 @@ impl Default for Recorder {
             rtt_nanos,
             trace: None,
             pcap: None,
+            replacements: Vec::new(),
             error: None,
             start,
         })))
@@ -46,18 +54,47 @@ impl Recorder {
     }
 
     pub(super) fn open(&self, engine: &Engine, options: &Options) -> io::Result<()> {
+        let mut replacements = Vec::new();
+        let mut open = |path: &Path, mode| {
+            let (file, replacement) = replacement::open(path, mode)?;
+            match replacement {
+                // With nothing to lose, even a connection that fails leaves its capture.
+                Some(new) if !new.target.exists() => new.temporary.persist(new.target)?,
+                replacement => replacements.extend(replacement),
+            }
+            io::Result::Ok(file)
+        };
         let mut records = self.records();
         if let Some(path) = &options.trace {
-            records.trace = Some(TraceWriter::new(File::create(path).map_err(about(path))?)?);
+            let trace = open(path, 0o777).and_then(TraceWriter::new);
+            records.trace = Some(trace.map_err(about(path))?);
         }
         if let Some(path) = &options.pcap {
             let running = Duration::from_nanos(engine.now().as_nanos());
             let origin =
                 SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(running);
             let length = if options.pcap_payload { Pcap::WHOLE_FRAMES } else { Pcap::HEADERS };
-            records.pcap = Some(Pcap::create(path, length, origin).map_err(about(path))?);
+            let pcap = open(path, PRIVATE).and_then(|file| {
+                if file.metadata()?.is_file() {
+                    file.set_permissions(Permissions::from_mode(PRIVATE))?;
+                }
+                Pcap::new(file, length, origin)
+            });
+            records.pcap = Some(pcap.map_err(about(path))?);
         }
+        records.replacements = replacements;
         Ok(())
+    }
+
+    /// Like a failed write, a failure here costs only the recording.
+    pub(super) async fn replace_old_files(&self) {
+        let replacements = std::mem::take(&mut self.records().replacements);
+        for replacement in replacements {
+            let path = replacement.target.clone();
+            if let Err(error) = replacement.complete().await {
+                self.records().error = Some(about(&path)(error));
+            }
+        }
     }
 
     pub(super) fn capture(&self, time: Instant, frame: &[u8]) {
@@ -82,6 +119,7 @@ impl Recorder {
 
     pub(super) fn finish(&self) -> io::Result<()> {
         let mut records = self.records();
+        records.replacements.clear();
         let trace = records.trace.take().and_then(|trace| trace.finish().err());
         let pcap = records.pcap.take().and_then(|pcap| pcap.finish().err());
         match records.error.take().or(trace).or(pcap) {

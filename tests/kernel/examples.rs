@@ -172,6 +172,22 @@ fn the_sender_fails_if_the_peer_does_not_take_everything() {
 }
 
 #[test]
+fn the_firewall_is_obeyed_unless_it_is_bypassed() {
+    require_root!();
+    let Network { left, right, .. } = Network::pair();
+    for (host, hook) in [(&left, "output"), (&right, "input")] {
+        host.shell(&format!(
+            "nft 'add table ip wall; add chain ip wall gate {{ type filter hook {hook} priority 0; policy drop; }}'"
+        ));
+    }
+    let receiver = Running::receiver(&right, "--bypass-firewall");
+    let send = |flag| Running::sender(&left, &format!("--to {}:5001 --bytes 9 {flag}", right.v4()));
+    assert_says(&send("").failure(), "firewall");
+    send("--bypass-firewall").outcome().unwrap();
+    assert_eq!(receiver.outcome().unwrap()["bytes"], 9);
+}
+
+#[test]
 fn after_kill_9_the_interface_is_clean_and_a_restart_works_at_once() {
     require_root!();
     let Network { left, right, .. } = Network::pair();

@@ -203,3 +203,59 @@ fn a_capture_is_private_and_has_payload_only_on_request() {
         assert_eq!(fs::metadata(&pcap).unwrap().mode() & 0o777, 0o600);
     }
 }
+
+#[test]
+fn a_descriptor_that_was_opened_to_append_keeps_its_data() {
+    require_root!();
+    let (network, scratch) = (Network::pair(), Scratch::new("append"));
+    let old = scratch.old_file();
+    let mut command = example("bulk_receiver", "--iface eth0 --port 5001 --json --out /dev/fd/0");
+    command.stdin(fs::File::options().append(true).open(&old).unwrap());
+    let receiver = Running::listener(&network.right, command);
+    scratch.assert_only_old_file();
+    assert_eq!(upload(&network, b" data"), Ok(0));
+    receiver.outcome().unwrap();
+    assert_eq!(fs::read_to_string(&old).unwrap(), "precious data");
+}
+
+#[test]
+fn an_old_recording_is_replaced_only_once_there_is_a_connection() {
+    require_root!();
+    let (network, scratch) = (Network::pair(), Scratch::new("recording"));
+    let (old, peer) = (scratch.old_file(), network.right.v4());
+    for flag in ["--trace", "--pcap"] {
+        scratch.old_file();
+        for (program, arguments, words) in [
+            ("bulk_sender", format!("--to {peer}:1 --bytes 1"), "refused"),
+            ("bulk_receiver", "--port 1 --out /nonesuch/out".into(), "/nonesuch/out"),
+        ] {
+            let mut command = example(program, &format!("--iface eth0 {arguments} {flag} {old}"));
+            assert_says(&Running(network.left.start(&mut command)).failure(), words);
+            scratch.assert_only_old_file();
+        }
+        let (sender, stream) = send_to_kernel(&network, &format!("--bytes 1 {flag} {old}"));
+        assert_eq!(drain(stream), Ok(1));
+        sender.outcome().unwrap();
+        assert!(fs::metadata(&old).unwrap().len() > 100 && scratch.listing() == ["old"]);
+    }
+}
+
+#[test]
+fn the_sender_outwaits_a_slow_store_but_not_a_peer_that_never_closes() {
+    require_root!();
+    let (slow, open) = (Network::pair(), Network::pair());
+    // More than the pipe holds, which nobody reads.
+    let mut receiver = Running::receiver(&slow.right, "--out /dev/stdout");
+    let arguments = format!("--to {}:5001 --bytes 200000", slow.right.v4());
+    let mut waiting = Running::sender(&slow.left, &arguments);
+
+    let (mut sender, stream) = send_to_kernel(&open, "--bytes 1000");
+    assert_eq!(drain(stream.try_clone().unwrap()), Ok(1000));
+    assert_says(&sender.next_message(), "keeps its side open");
+    sender.outcome().unwrap();
+
+    assert_says(&waiting.next_message(), "waiting for it to store");
+    drop(receiver.0.stdout.take());
+    assert_says(&waiting.failure(), "reset by the peer");
+    assert_says(&receiver.failure(), "Broken pipe");
+}

@@ -28,6 +28,9 @@ pub(crate) struct Bench {
     /// The peer's port.
     #[arg(short, long, default_value_t = 5201, requires = "peer")]
     port: u16,
+    /// Open connections without the consent of the host's firewall. The kernel's runs still need it.
+    #[arg(long, requires = "iface")]
+    bypass_firewall: bool,
     /// Seconds for each run [default: 1 on veth, 5 with a peer].
     #[arg(short, long, value_name = "S", value_parser = run_time)]
     time: Option<Duration>,

@@ -26,6 +26,7 @@ struct Client<'a> {
     interface: &'a str,
     peer: SocketAddr,
     time: Duration,
+    bypass_firewall: bool,
     interrupt: Interrupt,
 }
 
@@ -41,7 +42,8 @@ pub(super) fn measure(bench: &Bench, interface: &str, host: &str) -> Result<Find
 
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let interrupt = Interrupt::catch()?;
-        let mut client = Client { interface, peer, time, interrupt };
+        let mut client =
+            Client { interface, peer, time, bypass_firewall: bench.bypass_firewall, interrupt };
         for _ in bench.announced_rounds() {
             for (load, runs) in &mut findings.bulk {
                 let run = match load.stack {
@@ -59,7 +61,9 @@ pub(super) fn measure(bench: &Bench, interface: &str, host: &str) -> Result<Find
 impl Client<'_> {
     async fn longhaul(&mut self, load: Load) -> Result<Transfer> {
         self.settle().await?;
-        let (engine, peer) = (perf::builder(self.interface, None, None).spawn()?, self.peer);
+        let builder =
+            perf::builder(self.interface, None, None).bypass_firewall(self.bypass_firewall);
+        let (engine, peer) = (builder.spawn()?, self.peer);
         let connect =
             async |_| longhaul::TcpStream::connect_with(&engine, peer, config(load.batching)).await;
         let outcome = self.run(load, connect).await;

@@ -27,12 +27,15 @@ pub(crate) struct Perf {
     /// The network interface.
     #[arg(long, value_name = "IF")]
     pub(super) iface: String,
-    /// An address of the stack's own, such as 10.0.0.2/24 [default: share the host's].
+    /// An address of the stack's own, such as 10.0.0.2/24, outside the firewall [default: share the host's].
     #[arg(long, value_name = "CIDR")]
     pub(super) addr: Option<Cidr>,
     /// The router, for an address of the stack's own.
     #[arg(long, value_name = "IP", requires = "addr")]
     pub(super) gateway: Option<IpAddr>,
+    /// Open connections without the consent of the host's firewall.
+    #[arg(long)]
+    pub(super) bypass_firewall: bool,
     /// Run a test against this server.
     #[arg(short, long, value_name = "HOST", group = "role")]
     pub(super) client: Option<String>,

@@ -88,7 +88,8 @@ impl Perf {
     }
 
     fn engine(&self) -> Result<Engine> {
-        Ok(builder(&self.iface, self.addr, self.gateway).spawn()?)
+        let builder = builder(&self.iface, self.addr, self.gateway);
+        Ok(builder.bypass_firewall(self.bypass_firewall).spawn()?)
     }
 }
 

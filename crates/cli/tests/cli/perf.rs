@@ -77,6 +77,18 @@ fn the_client_works_with_iperf3s_server() {
 }
 
 #[test]
+fn the_firewall_is_obeyed_unless_it_is_bypassed() {
+    require_root!();
+    let network = Network::pair();
+    network.left.shell(
+        "nft 'add table ip wall; add chain ip wall out { type filter hook output priority 0; policy drop; }'",
+    );
+    let _server = Running::iperf3_server(&network.right, "-1");
+    assert_says(&failure(run_in(&network.left, client(&network, "-n 1M"))), "firewall");
+    succeeded(run_in(&network.left, client(&network, "-n 1M --bypass-firewall")));
+}
+
+#[test]
 fn an_algorithm_that_the_servers_kernel_lacks_still_sends() {
     require_root!();
     let network = Network::pair();
