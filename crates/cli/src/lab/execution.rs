@@ -1,5 +1,6 @@
 //! What the lab's subcommands share: how to run, and where the results go.
 
+use std::io::{self, BufWriter};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -65,7 +66,12 @@ impl Execution {
         let results = sweep::run(experiment, options)?;
         drop(meter);
         // Printed first, so that a full disk does not cost the results.
-        if self.json {
+        if self.options().recording.takes_stdout() {
+            match self.json {
+                true => results.write_json(&mut BufWriter::new(io::stderr()))?,
+                false => crate::note(results.to_text().trim_end()),
+            }
+        } else if self.json {
             crate::print_with(|output| results.write_json(output))?;
         } else {
             crate::print(&results.to_text())?;

@@ -72,3 +72,33 @@ fn a_capture_is_private_and_holds_headers_only() {
     }
     assert!(frames > 1000);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_recording_on_standard_output_has_it_to_itself() {
+    let place = Place::new();
+    for (run, flag) in [(RUN, "--trace"), (RUN.trim_end_matches("--json"), "--pcap")] {
+        let results = place.run(&format!("{run} {flag} alone{flag}")).stdout;
+        let alone = std::fs::read(place.path(&format!("alone{flag}"))).unwrap();
+        let piped = place.run(&format!("{run} {flag} /dev/stdout"));
+        assert!(piped.stdout == alone);
+        assert!(text(&piped.stderr).contains(text(&results).trim_end()));
+
+        let file = std::fs::File::create(place.path("both")).unwrap();
+        let mut command = crate::longhaul(&format!("{run} {flag} both"));
+        succeeded(command.current_dir(&place.0).stdout(file).output().unwrap());
+        assert!(std::fs::read(place.path("both")).unwrap() == alone);
+    }
+    for flags in ["--trace /dev/stderr", "--trace /dev/stdout --pcap /dev/fd/1"] {
+        assert!(place.refusal(&format!("{RUN} {flags}")).contains("goes there too"));
+    }
+}
+
+#[test]
+fn a_trace_survives_a_capture_that_cannot_be_written() {
+    let place = Place::new();
+    place.run(&format!("{RUN} --trace run.csv"));
+    let trace = place.read("run.csv");
+    assert!(place.refusal(&format!("{RUN} --trace run.csv --pcap no/run")).contains("no/run"));
+    assert!(place.read("run.csv") == trace);
+}

@@ -83,13 +83,27 @@ impl Recording {
         check_kind(self.pcap.as_deref(), "a simulated capture", is_simulated_capture)
     }
 
-    /// One file can have two names, which shows only once the trace exists.
+    /// Whether a recording goes where standard output does, so that nothing else may.
+    pub fn takes_stdout(&self) -> bool {
+        self.paths().any(|path| is_same_file(path, Path::new("/dev/stdout")))
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.trace.iter().chain(&self.pcap).map(PathBuf::as_path)
+    }
+
+    /// One file can have two names, which shows only once it exists.
     fn check_files_differ(&self) -> Result<(), Error> {
-        let resolve = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
-        match resolve(&self.pcap) {
-            Some(pcap) if pcap.is_file() && Some(&pcap) == resolve(&self.trace).as_ref() => {
-                let problem = "the trace goes there too; give the capture a file of its own";
-                Err(Error::writing(pcap)(io::Error::other(problem)))
+        let refuse = |path, problem| Err(Error::writing(path)(io::Error::other(problem)));
+        if let Some(path) = self.paths().find(|path| is_same_file(path, Path::new("/dev/stderr"))) {
+            return refuse(
+                path,
+                "standard error goes there too; give the recording a file of its own",
+            );
+        }
+        match (self.trace.as_deref(), self.pcap.as_deref()) {
+            (Some(trace), Some(pcap)) if is_same_file(trace, pcap) => {
+                refuse(pcap, "the trace goes there too; give the capture a file of its own")
             }
             _ => Ok(()),
         }
@@ -103,12 +117,16 @@ impl Recording {
         progress: &mut dyn FnMut(f64) -> ControlFlow<()>,
     ) -> Result<Result<Outcome, crate::Error>, Error> {
         self.check()?;
+        // Neither file is emptied unless both can be written. A pipe must be opened only once.
+        for path in self.paths().filter(|path| path.is_file() || path.is_dir() || !path.exists()) {
+            File::options().append(true).create(true).open(path).map_err(Error::writing(path))?;
+        }
+        self.check_files_differ()?;
         let interval = self.trace_interval.into();
         let snap_length = self.snap_length.unwrap_or(PcapWriter::<File>::HEADERS);
         let trace = Sink::create(&self.trace, |path| {
             Ok(TraceWriter::new(File::create(path)?)?.thinned(interval))
         })?;
-        self.check_files_differ()?;
         let pcap =
             Sink::create(&self.pcap, |path| PcapWriter::create(path, snap_length, Duration::ZERO))?;
 
@@ -137,6 +155,20 @@ impl Recording {
         Sink::finish(pcap, PcapWriter::flush)?;
         Ok(outcome)
     }
+}
+
+/// Any number may share `/dev/null` or a terminal.
+#[cfg(unix)]
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+    let (Ok(one), Ok(other)) = (one.metadata(), other.metadata()) else { return false };
+    (one.dev(), one.ino()) == (other.dev(), other.ino()) && !one.file_type().is_char_device()
+}
+
+#[cfg(not(unix))]
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.is_file() && one.canonicalize().ok() == other.canonicalize().ok()
 }
 
 /// Pipes, devices and empty files have nothing to lose.

@@ -117,7 +117,7 @@ impl Cell<'_> {
     }
 }
 
-/// A whole number as a spreadsheet writes it, such as `12.0` or `1,2E+3`; or else the cure.
+/// A whole number as a spreadsheet writes it, such as `12.0` or `1,234E+3`; or else the cure.
 fn reformatted(text: &str) -> Result<u64, &'static str> {
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     // `14.000` is fourteen in one country and fourteen thousand in the next.
@@ -132,9 +132,12 @@ fn reformatted(text: &str) -> Result<u64, &'static str> {
     if number.fract() != 0.0 || !(0.0..u64::MAX as f64).contains(&number) {
         return Err(MEND);
     }
-    // Excel's General format keeps six digits of a number that has twelve or more.
-    let is_rounded = text.split_once(['E', 'e']).is_some_and(|(digits, _)| digits.len() <= 7);
-    if is_rounded && number >= 1e11 {
+    // Nothing tells `1.4E+04` from a rounded 14,321, so the units' digit must be there.
+    let lacks_digits = text.split_once(['E', 'e']).is_some_and(|(digits, exponent)| {
+        let decimals = digits.split_once(['.', ',']).map_or(0, |(_, decimals)| decimals.len());
+        exponent.parse().is_ok_and(|exponent: usize| exponent > decimals)
+    });
+    if lacks_digits || number >= (1_u64 << f64::MANTISSA_DIGITS) as f64 {
         return Err(
             "a spreadsheet has rounded it: open the original, and format the column as Number",
         );
