@@ -3,7 +3,7 @@
 //!
 //! Saved runs are these types as JSON, so a new field needs `#[serde(default)]`.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The results of one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,10 +25,12 @@ pub struct Outcome {
     pub queue_delay: Times,
     /// The goodput of all workloads that are not marked as background.
     pub goodput_bps: f64,
-    /// Jain's index of the foreground flows' goodputs; 1 if there are none, or if
+    /// Jain's index of the foreground flows' goodputs; 1 for one flow, and NaN for none or if
     /// [`fairness_undefined`](Self::fairness_undefined).
+    #[serde(deserialize_with = "number_or_nan")]
     pub jain: f64,
-    /// The least goodput of a foreground flow over the greatest; 1 in the same cases.
+    /// The least goodput of a foreground flow over the greatest; NaN in the same cases.
+    #[serde(deserialize_with = "number_or_nan")]
     pub throughput_ratio: f64,
     /// There are several foreground flows, but they never all ran at once after the warm-up, or
     /// none delivered anything. Reports then give no `jain` and no `throughput_ratio`.
@@ -53,6 +55,11 @@ pub struct Outcome {
     /// Point `i` of every series describes the interval that ends at `(i + 1)` times this.
     /// Series include the warm-up.
     pub series_interval_s: f64,
+}
+
+/// JSON has NaN as null.
+fn number_or_nan<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
 }
 
 /// One flow, with all its parallel connections.

@@ -79,6 +79,7 @@ impl Simulator<'_, '_> {
         let goodputs = self.competing_goodputs(&flows);
         let foreground = flows.iter().filter(|flow| flow.foreground);
         let fairness_undefined = foreground.clone().count() > 1 && jain(&goodputs).is_none();
+        let unshared = if foreground.clone().count() == 1 { 1.0 } else { f64::NAN };
         let mut synchronization = self.meters.synchronization.outcome();
         if fairness_undefined {
             (synchronization.mean_rate, synchronization.global_rate) = (None, None);
@@ -96,8 +97,8 @@ impl Simulator<'_, '_> {
             goodput_bps: (workloads.iter().zip(&scenario.workloads))
                 .filter(|(_, workload)| !workload.background)
                 .fold(0.0, |total, (outcome, _)| total + outcome.goodput_bps),
-            jain: jain(&goodputs).unwrap_or(1.0),
-            throughput_ratio: throughput_ratio(&goodputs).unwrap_or(1.0),
+            jain: jain(&goodputs).unwrap_or(unshared),
+            throughput_ratio: throughput_ratio(&goodputs).unwrap_or(unshared),
             fairness_undefined,
             convergence_s: latest.and_then(|flow| flow.convergence_s),
             synchronization,

@@ -81,9 +81,6 @@ fn point<'a>(results: &'a Results<'_>, index: usize) -> Object<'a> {
 fn run(outcome: &Outcome) -> Value {
     let mut run = json!(figures(outcome));
     remove(&mut run, &CURVES);
-    if outcome.fairness_undefined {
-        (run["jain"], run["throughput_ratio"]) = (Value::Null, Value::Null);
-    }
     let bottleneck = &outcome.channels[outcome.bottleneck];
     (run["bottleneck_from"], run["bottleneck_to"]) = (json!(bottleneck.from), json!(bottleneck.to));
     run

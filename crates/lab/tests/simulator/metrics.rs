@@ -117,3 +117,19 @@ fn completion_times_can_leave_out_the_handshake() {
     times(true).into_iter().for_each(|time| assert_near(time, 0.06, 0.01));
     times(false).into_iter().for_each(|time| assert_near(time, 0.02, 0.01));
 }
+
+#[test]
+fn undefined_fairness_is_no_number_even_after_saving() {
+    use longhaul_lab::{Channel, Outcome, Scenario, Workload};
+    use std::time::Duration;
+
+    let mut flows = vec![Workload::new(Default::default(), 1); 2];
+    (flows[0].stop, flows[1].start) = (Some(Duration::from_secs(1)), Duration::from_secs(2));
+    let mut scenario = Scenario::dumbbell(Channel::new(1e6), Duration::from_millis(10), flows);
+    scenario.duration = Duration::from_secs(3);
+    let outcome = longhaul_lab::run(&scenario, 1).unwrap();
+    let saved: Outcome = serde_json::from_str(&serde_json::to_string(&outcome).unwrap()).unwrap();
+    for run in [outcome, saved] {
+        assert!(run.fairness_undefined && run.jain.is_nan() && run.throughput_ratio.is_nan());
+    }
+}
