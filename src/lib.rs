@@ -22,11 +22,22 @@
 //! It needs Linux 5.10 or later, and root or the capabilities `CAP_NET_RAW`, `CAP_NET_ADMIN`,
 //! `CAP_BPF`, `CAP_PERFMON` and `CAP_IPC_LOCK`. The manual is in the package's `docs` directory.
 
+#![cfg_attr(
+    not(feature = "af-xdp"),
+    allow(dead_code, unused_imports, reason = "only AF_XDP has groups")
+)]
+
+#[doc(hidden)]
+pub mod backend;
 mod engine;
+mod handover;
 mod listener;
 mod stream;
+#[cfg(feature = "af-xdp")]
+mod xdp;
 
-pub use engine::{Builder, Engine, Statistics, Stopped, Undelivered};
+pub use engine::{Engine, Undelivered};
+pub use handover::{Statistics, Stopped};
 pub use listener::TcpListener;
 pub use longhaul_cc as cc;
 pub use longhaul_stack::{
@@ -36,6 +47,8 @@ pub use longhaul_stack::{
 };
 pub use longhaul_xdp_io::{Error as DeviceError, Mode, Statistics as DeviceStatistics};
 pub use stream::{ReadHalf, ReuniteError, TcpStream, WriteHalf};
+#[cfg(feature = "af-xdp")]
+pub use xdp::Builder;
 
 /// Compiles the manual's Rust as tests.
 #[cfg(doctest)]

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
-use longhaul_stack::{Config, ListenerId};
+use longhaul_stack::Config;
 use tokio::sync::mpsc;
 
-use crate::engine::{Hold, Inbox, Mutex, lock};
-use crate::stream::Attachment;
+use crate::handover::{Attachment, Mutex, Registration, Request, lock};
 use crate::{Engine, TcpStream};
 
 /// Connections that the engine has ready for `accept`. The rest of the backlog is in the stack.
@@ -44,12 +43,6 @@ struct Arrivals {
     taken: usize,
 }
 
-/// Closes the listener when dropped, even if `bind` was cancelled before it saw the answer.
-struct Registration {
-    id: ListenerId,
-    inbox: Arc<Inbox>,
-}
-
 impl TcpListener {
     /// Listens with the default settings. `0.0.0.0` stands for all the engine's IPv4 addresses,
     /// `::` for all of both kinds, and port 0 for any free port.
@@ -63,18 +56,15 @@ impl TcpListener {
         address: impl Into<SocketAddr>,
         config: Config,
     ) -> io::Result<Self> {
-        let mut address = address.into();
+        let (mut address, config) = (address.into(), Arc::new(config));
         let (sender, channel) = mpsc::channel(READY_CONNECTIONS);
-        let (mut registrations, mut reserved) = (Vec::new(), None::<Hold>);
+        let (mut registrations, mut reserved) = (Vec::new(), None);
         for member in engine.all() {
-            let (inbox, config, sender) = (member.inbox().clone(), config.clone(), sender.clone());
-            let listening = member.inbox().ask(move |core, _| {
-                let (id, address, claim) = core.listen(address, config, sender, reserved)?;
-                Ok((Registration { id, inbox }, address, claim))
-            });
-            let (registration, bound, claim) = listening.await?;
+            let (local, config, arrivals) = (address, config.clone(), sender.clone());
+            let listen = |reply| Request::Listen { local, config, arrivals, reserved, reply };
+            let mut registration = member.inbox().ask(listen).await?;
+            (address, reserved) = (registration.address, registration.reservation.take());
             registrations.push(registration);
-            (address, reserved) = (bound, Some(claim));
         }
         let arrivals = Mutex::new(Arrivals { channel, taken: 0 });
         Ok(Self {
@@ -106,28 +96,17 @@ impl TcpListener {
         arrivals.taken = (arrivals.taken + 1) % (READY_CONNECTIONS / 2);
         // Engines hold connections back only from a full channel, whose draining comes by here.
         if arrivals.taken == 0 {
-            for &Registration { id, ref inbox } in &self.registrations {
-                // A stopped engine has none, and closes the channel.
-                let _ = inbox.post(move |core, now| core.accept(now, id));
-            }
+            self.registrations.iter().for_each(|at| at.inbox.tell(Request::Accept(at.id)));
         }
         attachment.mailbox.lock().resets = false;
         let peer = attachment.mailbox.peer;
-        let owner = self.engine.all().find(|engine| attachment.is_served_by(engine.inbox()));
+        let owner = self.engine.all().find(|engine| Arc::ptr_eq(engine.inbox(), &attachment.inbox));
         Poll::Ready(Ok((TcpStream::new(attachment, owner.expect("one of them accepted it")), peer)))
     }
 
     /// The address that it listens on. Never fails; the signature is tokio's.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
         Ok(self.address)
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        let id = self.id;
-        // A stopped engine has no listeners.
-        let _ = self.inbox.post(move |core, now| core.close_listener(now, id));
     }
 }
 

@@ -7,6 +7,7 @@ use longhaul_stack::MemoryDevice;
 use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) const MTU: u16 = 1500;
+pub(crate) const RING: usize = 256;
 /// The most that the application writes or reads in one call.
 const CALL_LEN: usize = 64 << 10;
 const WARM_UP: Duration = Duration::from_millis(50);
@@ -14,7 +15,15 @@ const VERIFIED_BYTES: u64 = 256 << 20;
 
 /// One end of the link. It copies each frame once, and pushes back when its ring is full.
 pub(crate) fn device() -> MemoryDevice {
-    MemoryDevice::new(4096, 256, MTU)
+    MemoryDevice::new(4096, RING, MTU)
+}
+
+/// The calls that an application makes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Calls {
+    Copying,
+    /// It borrows the stack's buffers, and touches their bytes only to verify them.
+    ZeroCopy,
 }
 
 /// A sending stack and a receiving one.
@@ -25,6 +34,16 @@ pub(crate) trait Pair {
     /// How many subflows of a stream have carried data.
     fn subflows(&self) -> usize {
         1
+    }
+
+    /// How many bytes it takes to reach its steady state.
+    fn warm_up_bytes(&self) -> u64 {
+        0
+    }
+
+    /// What else there is to say of a run.
+    fn note(&self) -> Option<String> {
+        None
     }
 }
 
@@ -45,9 +64,44 @@ impl Application {
         Self { block, target: vec![0; CALL_LEN], positions: Vec::new(), received: 0, verifying }
     }
 
+    fn open(&mut self, stream: usize) {
+        self.positions.resize(self.positions.len().max(stream + 1), (0, 0));
+    }
+
+    /// Writes into a buffer that the stack lends, and returns its length.
+    pub(crate) fn fill(&mut self, stream: usize, buffer: &mut [u8]) -> usize {
+        self.open(stream);
+        let written = &mut self.positions[stream].0;
+        if self.verifying {
+            (*written..).zip(&mut *buffer).for_each(|(at, byte)| *byte = self.block[at % CALL_LEN]);
+        }
+        *written += buffer.len();
+        black_box(buffer).len()
+    }
+
+    /// Takes bytes that have arrived, and returns how many.
+    pub(crate) fn inspect(&mut self, stream: usize, data: &[u8]) -> usize {
+        self.received += black_box(data).len() as u64;
+        for data in data.chunks(CALL_LEN).filter(|_| self.verifying) {
+            let position = &mut self.positions[stream].1;
+            let (wrapped, next) = self.block.split_at(*position % CALL_LEN);
+            let (first, second) = data.split_at(data.len().min(next.len()));
+            assert!(
+                next.starts_with(first) && wrapped.starts_with(second),
+                "stream {stream} is corrupt"
+            );
+            *position += data.len();
+        }
+        data.len()
+    }
+
+    pub(crate) fn received(&self) -> u64 {
+        self.received
+    }
+
     /// Calls `write` until it takes less than it is given.
     pub(crate) fn write(&mut self, stream: usize, mut write: impl FnMut(&[u8]) -> usize) {
-        self.positions.resize(self.positions.len().max(stream + 1), (0, 0));
+        self.open(stream);
         let written = &mut self.positions[stream].0;
         loop {
             let data = &self.block[*written % CALL_LEN..];
@@ -63,16 +117,9 @@ impl Application {
     pub(crate) fn read(&mut self, stream: usize, mut read: impl FnMut(&mut [u8]) -> usize) {
         loop {
             let len = read(&mut self.target);
-            let data = black_box(&self.target[..len]);
-            self.received += len as u64;
-            if self.verifying && len > 0 {
-                let position = &mut self.positions[stream].1;
-                let (wrapped, next) = self.block.split_at(*position % CALL_LEN);
-                let (first, second) = data.split_at(len.min(next.len()));
-                let intact = next.starts_with(first) && wrapped.starts_with(second);
-                assert!(intact, "stream {stream} is corrupt");
-                *position += len;
-            }
+            let target = std::mem::take(&mut self.target);
+            self.inspect(stream, &target[..len]);
+            self.target = target;
             if len < CALL_LEN {
                 return;
             }
@@ -89,9 +136,10 @@ fn clock() -> Duration {
 /// Bits that the application reads per second.
 pub(crate) fn goodput(pair: &mut dyn Pair, duration: Duration) -> f64 {
     let (origin, mut application) = (clock(), Application::new(false));
+    let warm_up_bytes = pair.warm_up_bytes();
     let mut run_until = |end| loop {
         let now = clock() - origin;
-        if now >= end {
+        if now >= end && application.received >= warm_up_bytes {
             return (now, application.received);
         }
         pair.round(now, &mut application);
@@ -104,7 +152,7 @@ pub(crate) fn goodput(pair: &mut dyn Pair, duration: Duration) -> f64 {
 /// Checks, outside any measurement, that the pair delivers the bytes that it is given.
 pub(crate) fn verify(pair: &mut dyn Pair) {
     let (origin, mut application) = (clock(), Application::new(true));
-    while application.received < VERIFIED_BYTES {
+    while application.received < VERIFIED_BYTES + pair.warm_up_bytes() {
         assert!(clock() - origin < Duration::from_secs(30), "the transfer has stalled");
         pair.round(clock() - origin, &mut application);
     }

@@ -6,23 +6,24 @@ use std::time::Duration;
 
 use longhaul_stack::wire::Mac;
 use longhaul_stack::{
-    Cidr, Config, Event, Host, HostConfig, Instant, MemoryDevice, Span, StreamId,
+    Cidr, Config, Device, Event, Host, HostConfig, Instant, MemoryDevice, Span, StreamId,
 };
 
-use crate::harness::{self, Application, MTU, Pair};
+use crate::harness::{self, Application, Calls, MTU, Pair};
 
 /// The application's clock starts after the handshakes.
-const SET_UP_TIME: Span = Span::from_secs(1);
+pub(crate) const SET_UP_TIME: Span = Span::from_secs(1);
 
 pub(crate) struct LonghaulPair {
-    sender: Host<MemoryDevice>,
-    receiver: Host<MemoryDevice>,
+    pub(crate) sender: Host<MemoryDevice>,
+    pub(crate) receiver: Host<MemoryDevice>,
+    calls: Calls,
     /// The streams with an index below this carry data.
     busy: usize,
     /// The stream that was last written to.
-    latest: Option<StreamId>,
+    pub(crate) latest: Option<StreamId>,
     /// Frames to carry before one is dropped.
-    until_loss: Option<usize>,
+    pub(crate) until_loss: Option<usize>,
 }
 
 impl LonghaulPair {
@@ -37,9 +38,19 @@ impl LonghaulPair {
         Self { until_loss: Some(1000), ..Self::with(config, 1, 0) }
     }
 
-    fn with(config: Config, busy: usize, idle: usize) -> Self {
-        let mut pair =
-            Self { sender: host(1), receiver: host(2), busy, latest: None, until_loss: None };
+    pub(crate) fn zero_copy() -> Self {
+        Self { calls: Calls::ZeroCopy, ..Self::new(1, 0) }
+    }
+
+    pub(crate) fn with(config: Config, busy: usize, idle: usize) -> Self {
+        let mut pair = Self {
+            sender: host(1),
+            receiver: host(2),
+            calls: Calls::Copying,
+            busy,
+            latest: None,
+            until_loss: None,
+        };
         let (address, config) = (SocketAddr::from((ip(2), 80)), Arc::new(config));
         let listener = pair.receiver.listen(address, config.clone(), 1).unwrap();
         let mut now = Instant::ZERO;
@@ -60,41 +71,60 @@ impl LonghaulPair {
     }
 
     fn forward(&mut self, now: Instant) {
-        if self.until_loss.is_some() {
-            self.sender.transmit(now);
-            self.sender.device_mut().take_sent(|frame| {
-                if self.until_loss != Some(0) {
-                    self.receiver.device_mut().inject(frame);
-                }
-                self.until_loss = self.until_loss.and_then(|count| count.checked_sub(1));
-            });
-            while self.receiver.receive(now) > 0 {}
+        self.sender.transmit(now);
+        let count = harness::RING - self.sender.device().room();
+        match self.until_loss.map(|before| before.checked_sub(count).ok_or(before)) {
+            Some(Err(lost)) => {
+                let mut number = 0..;
+                self.sender.device_mut().take_sent(|frame| {
+                    let _ = number.next() != Some(lost) && self.receiver.device_mut().inject(frame);
+                });
+                self.until_loss = None;
+            }
+            left => self.until_loss = left.and_then(Result::ok),
         }
-        carry(now, &mut self.sender, &mut self.receiver);
+        deliver(now, &mut self.sender, &mut self.receiver);
+    }
+
+    /// Writes, carries frames to the receiver, and reads.
+    pub(crate) fn move_data(&mut self, now: Instant, application: &mut Application) {
+        while let Some(event) = self.sender.poll_event() {
+            let (Event::Stream(id), sender) = (event, &mut self.sender) else { continue };
+            match self.calls {
+                _ if id.index() >= self.busy => continue,
+                Calls::Copying => application.write(id.index(), |data| sender.write(id, data)),
+                Calls::ZeroCopy => {
+                    while sender.write_with(id, usize::MAX, |room| application.fill(0, room)) > 0 {}
+                }
+            }
+            self.latest = Some(id);
+        }
+        self.forward(now);
+        while let Some(event) = self.receiver.poll_event() {
+            let (Event::Stream(id), receiver) = (event, &mut self.receiver) else { continue };
+            match self.calls {
+                Calls::Copying => {
+                    application.read(id.index(), |target| receiver.read(now, id, target))
+                }
+                Calls::ZeroCopy => {
+                    while let len @ 1.. = application.inspect(0, receiver.peek(id)) {
+                        receiver.consume(now, id, len);
+                    }
+                }
+            }
+        }
     }
 
     fn backward(&mut self, now: Instant) {
-        carry(now, &mut self.receiver, &mut self.sender);
+        self.receiver.transmit(now);
+        deliver(now, &mut self.receiver, &mut self.sender);
     }
 }
 
 impl Pair for LonghaulPair {
     fn round(&mut self, now: Duration, application: &mut Application) {
         let now = Instant::ZERO + SET_UP_TIME + now.into();
-        while let Some(event) = self.sender.poll_event() {
-            if let Event::Stream(id) = event
-                && id.index() < self.busy
-            {
-                self.latest = Some(id);
-                application.write(id.index(), |data| self.sender.write(id, data));
-            }
-        }
-        self.forward(now);
-        while let Some(event) = self.receiver.poll_event() {
-            if let Event::Stream(id) = event {
-                application.read(id.index(), |target| self.receiver.read(now, id, target));
-            }
-        }
+        self.move_data(now, application);
         self.backward(now);
     }
 
@@ -104,19 +134,22 @@ impl Pair for LonghaulPair {
     }
 }
 
-fn carry(now: Instant, from: &mut Host<MemoryDevice>, to: &mut Host<MemoryDevice>) {
-    from.transmit(now);
+fn deliver(now: Instant, from: &mut Host<MemoryDevice>, to: &mut Host<MemoryDevice>) {
     from.device_mut().deliver_to(to.device_mut());
     while to.receive(now) > 0 {}
 }
 
-fn ip(number: u8) -> Ipv4Addr {
+pub(crate) fn ip(number: u8) -> Ipv4Addr {
     Ipv4Addr::new(10, 0, 0, number)
 }
 
-fn host(number: u8) -> Host<MemoryDevice> {
+pub(crate) fn host_config(number: u8) -> HostConfig {
     let mut config = HostConfig::new(Mac([2, 0, 0, 0, 0, number]), [number; 16]);
     config.mtu = MTU;
     config.addresses.push(Cidr::new(ip(number).into(), 24).unwrap());
-    Host::new(config, harness::device()).unwrap()
+    config
+}
+
+fn host(number: u8) -> Host<MemoryDevice> {
+    Host::new(host_config(number), harness::device()).unwrap()
 }

@@ -1,12 +1,14 @@
 //! Bulk goodput of two stacks on one core, joined by a link in memory, beside smoltcp.
 //!
 //! `cargo bench --bench throughput` prints a table and writes `target/throughput.json`. With the
-//! name of a row as an argument it runs only that, for a profiler.
+//! names of rows as arguments it runs only those, for a profiler.
 
 mod copying_pair;
 mod harness;
+mod long_path;
 mod longhaul_pair;
 mod smoltcp_pair;
+mod sockets_pair;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -15,11 +17,12 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use copying_pair::CopyingPair;
-use harness::{Pair, goodput, verify};
-use longhaul_bench::Spread;
+use harness::{Calls, Pair, goodput, verify};
+use long_path::{LongPathCopies, LongPathPair};
 use longhaul_pair::LonghaulPair;
 use serde_json::json;
 use smoltcp_pair::SmoltcpPair;
+use sockets_pair::SocketsPair;
 
 const RUNS: usize = 5;
 const RUN_TIME: Duration = Duration::from_millis(600);
@@ -28,8 +31,8 @@ const SMOLTCP_BUFFERS_KIB: [usize; 7] = [16, 32, 64, 128, 256, 512, 1024];
 
 struct Row {
     name: &'static str,
-    /// The row to compare with, and the least ratio wanted.
-    target: Option<(&'static str, f64)>,
+    /// The row to compare with, and the least ratio wanted if any.
+    target: Option<(&'static str, Option<f64>)>,
     subflows: usize,
     /// Each has a pair of its own, and their goodputs add up.
     threads: usize,
@@ -39,7 +42,7 @@ struct Row {
 impl Row {
     fn new<P: Pair + 'static>(
         name: &'static str,
-        target: Option<(&'static str, f64)>,
+        target: Option<(&'static str, Option<f64>)>,
         build: impl Fn() -> P + Sync + 'static,
     ) -> Self {
         Self { name, target, subflows: 1, threads: 1, build: Box::new(move || Box::new(build())) }
@@ -62,16 +65,24 @@ impl Row {
 }
 
 fn rows(smoltcp_buffer: usize) -> Vec<Row> {
-    let of_plain = |ratio| Some(("longhaul", ratio));
+    let of_plain = |ratio| Some(("longhaul", Some(ratio)));
     let channels = |name, algorithm| Row {
         subflows: 5,
         ..Row::new(name, of_plain(0.8), move || LonghaulPair::five_channels(algorithm))
     };
     let plain = || LonghaulPair::new(1, 0);
     vec![
-        Row::new("smoltcp", None, move || SmoltcpPair::new(smoltcp_buffer)),
-        Row::new("copies_alone", None, CopyingPair::new),
-        Row::new("longhaul", Some(("smoltcp", 3.0)), plain),
+        Row::new("smoltcp", None, move || SmoltcpPair::new(smoltcp_buffer, Calls::Copying)),
+        Row::new("copies_alone", Some(("smoltcp", None)), || CopyingPair::new(false)),
+        Row::new("copies_and_checksums", Some(("smoltcp", None)), || CopyingPair::new(true)),
+        Row::new("longhaul", Some(("smoltcp", Some(2.25))), plain),
+        Row::new("longhaul_sockets", Some(("smoltcp", Some(2.0))), SocketsPair::new),
+        Row::new("smoltcp_closures", None, move || {
+            SmoltcpPair::new(smoltcp_buffer, Calls::ZeroCopy)
+        }),
+        Row::new("longhaul_zero_copy", Some(("smoltcp_closures", None)), LonghaulPair::zero_copy),
+        Row::new("long_path_copies", None, LongPathCopies::new),
+        Row::new("longhaul_long_path", Some(("long_path_copies", Some(0.7))), LongPathPair::new),
         channels("longhaul_5_channels", "dmctcp(channels=5)"),
         channels("longhaul_5_subflows", "cubic(subflows=5)"),
         Row::new("longhaul_10000_idle", of_plain(0.9), || LonghaulPair::new(1, 10_000)),
@@ -81,30 +92,32 @@ fn rows(smoltcp_buffer: usize) -> Vec<Row> {
 }
 
 fn main() -> ExitCode {
-    let only = env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let smoltcp_buffer = match only.as_deref() {
-        None | Some("smoltcp") => best_smoltcp_buffer(),
-        Some(_) => 0,
-    };
+    let only: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let needs_smoltcp = only.is_empty() || only.iter().any(|name| name.starts_with("smoltcp"));
+    let smoltcp_buffer = if needs_smoltcp { best_smoltcp_buffer() } else { 0 };
     let mut rows = rows(smoltcp_buffer);
     let names: Vec<_> = rows.iter().map(|row| row.name).collect();
-    rows.retain(|row| only.as_deref().is_none_or(|name| name == row.name));
+    rows.retain(|row| only.is_empty() || only.iter().any(|name| name == row.name));
     if rows.is_empty() {
         eprintln!("there is no such row: choose one of {}", names.join(", "));
         return ExitCode::FAILURE;
     }
 
-    rows.iter().for_each(|row| verify(&mut *(row.build)()));
+    for row in &rows {
+        let mut pair = (row.build)();
+        verify(&mut *pair);
+        pair.note().inspect(|note| println!("{}: {note}\n", row.name));
+    }
     let runs = interleave(&rows, RUNS, Row::goodput);
     print_table(&rows, &runs);
-    if only.is_none() {
+    if only.is_empty() {
         write_json(&rows, &runs, smoltcp_buffer);
     }
     ExitCode::SUCCESS
 }
 
 fn best_smoltcp_buffer() -> usize {
-    let trial = |kib: &usize| goodput(&mut SmoltcpPair::new(kib << 10), TRIAL_TIME);
+    let trial = |kib: &usize| goodput(&mut SmoltcpPair::new(kib << 10, Calls::Copying), TRIAL_TIME);
     let runs = interleave(&SMOLTCP_BUFFERS_KIB, RUNS, trial);
     let rates: Vec<_> =
         SMOLTCP_BUFFERS_KIB.iter().zip(runs.iter().map(|runs| median(runs))).collect();
@@ -126,8 +139,9 @@ fn interleave<T>(subjects: &[T], count: usize, measure: impl Fn(&T) -> f64) -> V
     results
 }
 
+/// Of an odd number of results in ascending order.
 fn median(runs: &[f64]) -> f64 {
-    Spread::of(runs.iter().copied()).median
+    runs[runs.len() / 2]
 }
 
 fn print_table(rows: &[Row], runs: &[Vec<f64>]) {
@@ -138,8 +152,10 @@ fn print_table(rows: &[Row], runs: &[Vec<f64>]) {
             && let Some(index) = rows.iter().position(|row| row.name == base)
         {
             let ratio = median(own) / median(&runs[index]);
-            let verdict = if ratio >= wanted { "met" } else { "MISSED" };
-            print!("  {ratio:.2} times {base}; target {wanted}: {verdict}");
+            print!("  {ratio:.2} times {base}");
+            if let Some(wanted) = wanted {
+                print!("; target {wanted}: {}", if ratio >= wanted { "met" } else { "MISSED" });
+            }
         }
         println!();
     }

@@ -4,36 +4,53 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use longhaul_stack::{Device as _, Frame as _, MemoryDevice, MemoryFrame};
+use longhaul_stack::{Device as _, MemoryDevice};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities};
 use smoltcp::socket::tcp::{Socket, SocketBuffer};
 use smoltcp::time::Instant;
 use smoltcp::wire::{ETHERNET_HEADER_LEN, EthernetAddress, IpAddress, IpCidr};
 
-use crate::harness::{self, Application, MTU, Pair};
+use crate::harness::{self, Application, Calls, MTU, Pair};
 
 pub(crate) struct SmoltcpPair {
     sender: End,
     receiver: End,
+    calls: Calls,
 }
 
 impl SmoltcpPair {
-    pub(crate) fn new(buffer: usize) -> Self {
+    pub(crate) fn new(buffer: usize, calls: Calls) -> Self {
         let (mut sender, mut receiver) = (End::new(1, buffer), End::new(2, buffer));
         receiver.socket().listen(80).unwrap();
         let socket = sender.sockets.get_mut::<Socket>(sender.handle);
         socket.connect(sender.interface.context(), (ip(2), 80), 50_000).unwrap();
-        Self { sender, receiver }
+        Self { sender, receiver, calls }
     }
 }
 
 impl Pair for SmoltcpPair {
     fn round(&mut self, now: Duration, application: &mut Application) {
         let now = Instant::from_micros(now.as_micros() as i64);
-        application.write(0, |data| self.sender.socket().send_slice(data).unwrap_or(0));
+        let socket = self.sender.socket();
+        match self.calls {
+            Calls::Copying => application.write(0, |data| socket.send_slice(data).unwrap_or(0)),
+            Calls::ZeroCopy => {
+                while socket.can_send() {
+                    socket.send(|buffer| (application.fill(0, buffer), ())).unwrap();
+                }
+            }
+        }
         self.sender.carry(now, &mut self.receiver);
-        application.read(0, |target| self.receiver.socket().recv_slice(target).unwrap_or(0));
+        let socket = self.receiver.socket();
+        match self.calls {
+            Calls::Copying => application.read(0, |target| socket.recv_slice(target).unwrap_or(0)),
+            Calls::ZeroCopy => {
+                while socket.can_recv() {
+                    socket.recv(|data| (application.inspect(0, data), ())).unwrap();
+                }
+            }
+        }
         self.receiver.carry(now, &mut self.sender);
     }
 }
@@ -79,14 +96,13 @@ fn ip(number: u8) -> IpAddress {
 /// smoltcp builds and reads packets directly in the device's frames.
 struct Port(RefCell<MemoryDevice>);
 
-struct Received<'a>(&'a Port, MemoryFrame, usize);
+struct Received<'a>(&'a Port, Box<[u8]>, usize);
 
 struct Slot<'a>(&'a Port);
 
 impl Port {
     fn slot(&self) -> Option<Slot<'_>> {
-        let device = self.0.borrow();
-        (device.transmit_room() > 0 && device.available() > 0).then_some(Slot(self))
+        (self.0.borrow().room() > 0).then_some(Slot(self))
     }
 }
 
@@ -96,7 +112,7 @@ impl phy::Device for Port {
 
     fn receive(&mut self, _: Instant) -> Option<(Received<'_>, Slot<'_>)> {
         let slot = self.slot()?;
-        let (frame, len) = self.0.borrow_mut().receive()?;
+        let (frame, len) = self.0.borrow_mut().take_received()?;
         Some((Received(self, frame, len), slot))
     }
 
@@ -114,18 +130,19 @@ impl phy::Device for Port {
 impl phy::RxToken for Received<'_> {
     fn consume<R, F: FnOnce(&[u8]) -> R>(self, read: F) -> R {
         let Self(port, frame, len) = self;
-        let result = read(&frame.bytes()[..len]);
-        port.0.borrow_mut().release(frame);
+        let result = read(&frame[..len]);
+        port.0.borrow_mut().refill(frame);
         result
     }
 }
 
 impl phy::TxToken for Slot<'_> {
     fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, len: usize, write: F) -> R {
-        let mut device = self.0.0.borrow_mut();
-        let mut frame = device.allocate().expect("a frame was available");
-        let result = write(&mut frame.bytes_mut()[..len]);
-        device.transmit(frame, len);
-        result
+        let (mut write, mut result) = (Some(write), None);
+        self.0.0.borrow_mut().transmit_with(1, |frame| {
+            result = write.take().map(|write| write(&mut frame[..len]));
+            len
+        });
+        result.expect("one frame was written")
     }
 }

@@ -176,6 +176,6 @@ impl Side {
         }
         let host = &self.host;
         assert_eq!((host.connections(), host.lingering()), (0, 0));
-        assert_eq!((host.device().frames_in_use(), host.budget().used()), (0, 0));
+        assert_eq!(host.pool().used(), 0);
     }
 }

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use longhaul_stack::{Instant, Span};
 
-use super::clock::Clock;
 use super::core::Core;
-use super::inbox::Stopped;
+use crate::backend::Clock;
+use crate::handover::Stopped;
 
 /// Once all data is delivered, how long peers get to finish closing: time to send a FIN again
 /// twice. A peer that has gone must not hold up the exit for longer.
-const FAREWELL: Span = Span::from_secs(1);
+pub(super) const FAREWELL: Span = Span::from_secs(1);
 /// How often an engine that is done looks whether the others are.
 const GROUP_CHECK: Span = Span::from_millis(1);
 
@@ -49,6 +49,20 @@ impl Undelivered {
     pub fn streams(&self) -> u64 {
         self.streams
     }
+
+    /// For losses that no call has returned.
+    pub(super) fn unreported(streams: u64) -> Option<Self> {
+        (streams > 0).then_some(Self { streams, kind: io::ErrorKind::BrokenPipe })
+    }
+
+    /// For a drop, which has nobody to return an error to. Lost data is never passed over.
+    pub(super) fn log(&self) {
+        if tracing::enabled!(tracing::Level::ERROR) {
+            tracing::error!("{self}");
+        } else {
+            print_loss(self);
+        }
+    }
 }
 
 pub(crate) struct Closing {
@@ -80,18 +94,18 @@ impl Closing {
     }
 
     fn deliver(&mut self, core: &mut Core, now: Instant) -> Option<Outcome> {
-        if core.host.undelivered() == 0 {
+        if core.stack.undelivered() == 0 {
             self.deadline = self.deadline.min(now + FAREWELL);
         } else if now >= self.deadline {
             // A reset tells the peers that their streams are cut short.
-            core.host.abort_all();
+            core.stack.abort_all();
             (self.gave_up, self.deadline) = (true, now + FAREWELL);
         }
-        if !(core.host.lingering() == 0 && core.is_quiet()) && now < self.deadline {
+        if !(core.stack.lingering() == 0 && core.is_quiet()) && now < self.deadline {
             return None;
         }
         let kind = if self.gave_up { io::ErrorKind::TimedOut } else { io::ErrorKind::BrokenPipe };
-        Some(match core.streams_undelivered() {
+        Some(match core.lost_while_closing() {
             0 => Outcome::Delivered,
             streams => Outcome::Undelivered(Undelivered { streams, kind }),
         })
@@ -99,26 +113,18 @@ impl Closing {
 }
 
 /// Resets the connections of an engine that has failed, as far as it still can.
-pub(crate) fn reset_peers(core: &mut Core, clock: Clock) -> Result<(), Stopped> {
+pub(crate) fn reset_peers(core: &mut Core, clock: &dyn Clock) -> Result<(), Stopped> {
     let deadline = clock.now() + FAREWELL;
-    // Open streams give their owners the error, but closed ones have none.
-    if let bytes @ 1.. = core.host.undelivered() {
-        report(&format_args!("the engine failed with {bytes} bytes of closed streams undelivered"));
-    }
-    core.host.abort_all();
+    core.stack.abort_all();
     while !core.is_quiet() && clock.now() < deadline {
-        core.transmit(clock.now())?;
+        core.stack.transmit(clock.now());
+        core.flush(clock.now())?;
     }
     Ok(())
 }
 
-/// For a drop or an exit, which have nobody to return an error to. Lost data is never passed over.
-pub(crate) fn report(loss: &dyn fmt::Display) {
-    if tracing::enabled!(tracing::Level::ERROR) {
-        tracing::error!("{loss}");
-    } else {
-        let _ = writeln!(io::stderr(), "longhaul: {loss}");
-    }
+pub(super) fn print_loss(loss: &dyn fmt::Display) {
+    let _ = writeln!(io::stderr(), "longhaul: {loss}");
 }
 
 /// The message, since `?` in `main` prints this.

@@ -1,162 +1,87 @@
-//! One turn of the engine: frames in, sockets served, frames out. It never waits.
+//! One poll iteration of the engine: frames in, sockets served, frames out. It never waits.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::task::Waker;
 use std::{io, mem};
 
-use longhaul_stack::{Config, Event, Host, Instant, ListenerId, Span, Spares, StreamId};
-use longhaul_xdp_io::Device;
+use longhaul_stack::{Config, Event, Instant, ListenerId, StreamId};
 use tokio::sync::mpsc;
 
-use super::Statistics;
-use super::addressing::{Addressing, Hold};
-use super::group::{Forwarded, Member};
-use super::inbox::{Command, Inbox, Stopped};
-use super::nic::{Frame, Nic};
-use super::sweep::Sweep;
-use crate::stream::{Attachment, Mailbox, Origin};
+use super::group::Member;
+use crate::backend::{Addressing, Reservation, Stack};
+use crate::handover::{
+    Attachment, Mailbox, Origin, Registration, Request, Statistics, Stopped, Work,
+};
 
-/// How much writers may write between two turns: little enough to stay in cache until sent.
-const DEPOT_BYTES: usize = 256 * 1024;
-/// No event reports that the driver has finished with frames, so the engine looks again.
-const COMPLETION_CHECK: Span = Span::from_micros(50);
-const LONGEST_COMPLETION_CHECK: Span = Span::from_millis(10);
 /// Connections per listener that are opening or wait to be accepted, as in Linux.
 const BACKLOG: usize = 4096;
-/// The lists for fewer connections than this are not worth shrinking.
-const SMALL_PEAK: usize = 64;
 
 struct Listener {
     arrivals: mpsc::Sender<Attachment>,
     nodelay: bool,
     /// The port stays ours until the last connection accepted from it is gone.
-    claim: Hold,
+    reservation: Reservation,
 }
 
 pub(crate) struct Core {
-    pub host: Host<Nic>,
+    pub stack: Stack,
     pub member: Member,
-    inbox: Arc<Inbox>,
-    addressing: Addressing,
+    addressing: Box<dyn Addressing>,
     /// By the index of the stream's id.
     streams: Vec<Option<Arc<Mailbox>>>,
-    /// The most connections there have been since the lists last shrank.
-    peak: usize,
-    sweep: Sweep,
     /// Shared by the connections that were opened with no settings.
     default_config: Arc<Config>,
     listeners: HashMap<ListenerId, Listener>,
     closing: bool,
-    /// Streams that had lost data before closing began.
+    /// Of the streams that have lost data: those before closing began, and those that the
+    /// application was told of or has aborted.
     lost_earlier: u64,
+    lost_knowingly: u64,
     link_up: bool,
-    /// What ends the engine at its next turn.
-    failure: Option<Stopped>,
-    /// Frames taken over from other engines.
-    frames_forwarded: u64,
-    /// When the TX ring was last empty or moving.
-    last_transmit_progress: Instant,
-    // These are empty between turns, and kept for their capacity.
-    commands: Vec<Command>,
-    ready: Vec<Arc<Mailbox>>,
-    starved: Vec<Waker>,
-    forwarded: Forwarded,
-    admitted: Forwarded,
-    spares: Spares<Frame>,
+    /// Empty between polls, and kept for its capacity.
+    work: Work,
 }
 
 impl Core {
-    pub(crate) fn new(host: Host<Nic>, addressing: Addressing, member: Member) -> Self {
+    pub(crate) fn new(
+        mut stack: Stack,
+        mut addressing: Box<dyn Addressing>,
+        member: Member,
+    ) -> Self {
+        addressing.attach(&mut stack);
+        if !member.is_alone() {
+            stack.set_siblings(Box::new(member.clone()));
+        }
         Self {
-            host,
-            inbox: member.inbox().clone(),
+            stack,
             member,
-            frames_forwarded: 0,
-            forwarded: Forwarded::default(),
-            admitted: Forwarded::default(),
             addressing,
             streams: Vec::new(),
-            peak: 0,
-            sweep: Sweep::default(),
             default_config: Arc::default(),
             listeners: HashMap::new(),
             closing: false,
             lost_earlier: 0,
+            lost_knowingly: 0,
             link_up: true,
-            failure: None,
-            last_transmit_progress: Instant::ZERO,
-            commands: Vec::new(),
-            ready: Vec::new(),
-            starved: Vec::new(),
-            spares: Spares::default(),
+            work: Work::default(),
         }
     }
 
-    pub(crate) fn device(&self) -> &Device {
-        &self.host.device().device
-    }
-
-    pub(crate) fn statistics(&self) -> Statistics {
-        Statistics {
-            device: self.device().statistics(),
-            stack: self.host.stats(),
-            connections: self.host.connections(),
-            frames_forwarded: self.frames_forwarded,
-            forwarding_drops: self.forwarded.dropped + self.inbox.lock().forwarded.dropped,
-            link_up: self.link_up,
-        }
-    }
-
-    /// Whether other engines or the firewall have passed frames on.
-    pub(crate) fn has_forwarded(&self) -> bool {
-        self.inbox.lock().has_frames()
-    }
-
-    /// Handles a batch of frames, and returns how many. A turn must follow.
-    pub(crate) fn receive(&mut self, now: Instant) -> usize {
-        let mut inbox = self.inbox.lock();
-        if inbox.has_frames() {
-            mem::swap(&mut inbox.forwarded, &mut self.forwarded);
-            mem::swap(&mut inbox.admitted, &mut self.admitted);
-        }
-        drop(inbox);
-        self.frames_forwarded += self.host.device_mut().adopt(&mut self.forwarded);
-        self.host.device_mut().adopt(&mut self.admitted);
-        let fetched = self.host.device_mut().fetch(&self.member);
-        if fetched { self.host.receive(now) } else { 0 }
-    }
-
-    pub(crate) fn turn(&mut self, now: Instant) -> Result<(), Stopped> {
-        self.serve_inbox(now);
-        self.failure.take().map_or(Ok(()), Err)?;
-        self.addressing.handle_timeout(now, &mut self.host);
-        self.host.transmit(now);
+    pub(crate) fn poll(&mut self, now: Instant) -> Result<(), Stopped> {
+        self.stack.receive(now);
+        self.serve_inbox(now)?;
+        self.addressing.handle_timeout(now, &mut self.stack);
+        self.stack.transmit(now);
         // Sockets first: their tasks can then work while the kernel sends.
         self.dispatch_events(now);
-        self.flush(now)?;
-        self.restock();
-        if self.peak > SMALL_PEAK && self.host.connections() < self.peak / 8 {
-            self.shrink();
-        }
-        if self.sweep.due().is_some_and(|due| due <= now) && self.sweep.run(now, &self.streams) {
-            self.host.shrink_spares();
-        }
-        Ok(())
+        self.flush(now)
     }
 
-    /// When the next turn is due if no frame arrives and no socket asks.
+    /// When the next poll is due if no frame arrives or leaves, and no socket asks.
     pub(crate) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
-        let device = self.device();
-        if self.host.has_output() && device.transmit_room() > 0 && device.free_frames() > 0 {
-            return Some(now);
-        }
-        let completions = (device.is_transmitting() || self.host.has_output()).then(|| {
-            let stalled = now - self.last_transmit_progress;
-            now + stalled.clamp(COMPLETION_CHECK, LONGEST_COMPLETION_CHECK)
-        });
-        [completions, self.host.poll_timeout(), self.addressing.poll_timeout(), self.sweep.due()]
+        let can_send = self.stack.has_output() && self.stack.device().room() > 0;
+        [can_send.then_some(now), self.stack.poll_timeout(), self.addressing.poll_timeout()]
             .into_iter()
             .flatten()
             .min()
@@ -164,177 +89,180 @@ impl Core {
 
     /// Whether all that the stack has to send has left.
     pub(crate) fn is_quiet(&self) -> bool {
-        !self.host.has_output() && !self.device().is_transmitting()
+        !self.stack.has_output() && !self.stack.device().is_transmitting()
     }
 
-    /// Sends, and serves no socket.
-    pub(crate) fn transmit(&mut self, now: Instant) -> Result<(), Stopped> {
-        self.host.transmit(now);
-        self.flush(now)
+    pub(crate) fn flush(&mut self, now: Instant) -> Result<(), Stopped> {
+        self.stack.device_mut().flush(now).map_err(Stopped::because)
     }
 
-    fn flush(&mut self, now: Instant) -> Result<(), Stopped> {
-        let device = &mut self.host.device_mut().device;
-        let room = device.transmit_room();
-        device.flush().map_err(Stopped::because)?;
-        if !device.is_transmitting() || device.transmit_room() > room {
-            self.last_transmit_progress = now;
+    fn serve_inbox(&mut self, now: Instant) -> Result<(), Stopped> {
+        let mut work = mem::take(&mut self.work);
+        self.member.inbox().take(&mut work);
+        work.arrivals.drain(..).for_each(|received| self.stack.handle_received(now, received));
+        work.requests.drain(..).try_for_each(|request| self.serve(now, request))?;
+        for mailbox in work.ready.drain(..) {
+            if self.is_attached(&mailbox) {
+                mailbox.sync(now, &mut self.stack);
+            }
+        }
+        self.work = work;
+        Ok(())
+    }
+
+    /// An answer that nobody waits for any more is dropped, which closes what it holds.
+    fn serve(&mut self, now: Instant, request: Request) -> Result<(), Stopped> {
+        match request {
+            Request::Connect { remote, config, reply } => {
+                drop(reply.send(self.connect(now, remote, config)))
+            }
+            Request::Listen { local, config, arrivals, reserved, reply } => {
+                drop(reply.send(self.listen(local, config, arrivals, reserved)));
+            }
+            Request::Accept(id) => self.accept(now, id),
+            Request::CloseListener(id) if self.listeners.remove(&id).is_some() => {
+                self.stack.close_listener(now, id);
+            }
+            Request::Stream(mailbox, action) if self.is_attached(&mailbox) => {
+                action(&mut self.stack, mailbox.id);
+                mailbox.sync(now, &mut self.stack);
+            }
+            Request::Release(mailbox) if self.is_attached(&mailbox) => {
+                self.streams[mailbox.id.index()] = None;
+                self.close(now, &mailbox);
+            }
+            Request::CloseListener(_) | Request::Stream(..) | Request::Release(_) => {}
+            Request::Statistics(reply) => drop(reply.send(Ok(self.statistics()))),
+            #[cfg(feature = "af-xdp")]
+            Request::Link { up } => {
+                self.link_up = up;
+                self.stack.set_link_up(now, up);
+            }
+            Request::Fail(reason) => return Err(reason),
+            Request::Close => self.begin_closing(now),
+            Request::Abort => {
+                self.begin_closing(now);
+                self.stack.abort_all();
+            }
         }
         Ok(())
     }
 
-    fn serve_inbox(&mut self, now: Instant) {
-        let mut inbox = self.inbox.lock();
-        inbox.sleeper = None;
-        let mut commands = mem::replace(&mut inbox.commands, mem::take(&mut self.commands));
-        let mut ready = mem::replace(&mut inbox.ready, mem::take(&mut self.ready));
-        drop(inbox);
-        commands.drain(..).for_each(|command| command(self, now));
-        for mailbox in ready.drain(..) {
-            if self.is_attached(&mailbox) {
-                mailbox.serve(now, &mut self.host);
-                self.sweep.watch(now, mailbox.id.index());
-            }
-        }
-        (self.commands, self.ready) = (commands, ready);
-    }
-
     fn dispatch_events(&mut self, now: Instant) {
-        while let Some(event) = self.host.poll_event() {
+        while let Some(event) = self.stack.poll_event() {
+            let mailbox = |id: StreamId| self.streams.get(id.index()).into_iter().flatten();
             match event {
                 Event::Stream(id) => {
-                    if let Some(Some(mailbox)) = self.streams.get(id.index()) {
-                        mailbox.serve(now, &mut self.host);
-                    }
+                    mailbox(id).for_each(|mailbox| mailbox.sync(now, &mut self.stack))
                 }
+                Event::Idle(id) => mailbox(id).for_each(|mailbox| mailbox.shrink()),
                 Event::Listener(id) => self.accept(now, id),
                 Event::Resolve(destination) => self.addressing.resolve(now, destination),
+                Event::Shrunk => self.shrink(),
                 _ => {}
             }
         }
     }
 
-    fn restock(&mut self) {
-        let mut inbox = self.inbox.lock();
-        inbox.depot.append(&mut self.spares);
-        self.host.restock(&mut inbox.depot, DEPOT_BYTES);
-        inbox.has_more_frames = inbox.depot.frames() > 0;
-        mem::swap(&mut inbox.starved, &mut self.starved);
-        drop(inbox);
-        self.starved.drain(..).for_each(Waker::wake);
-    }
-
-    pub(crate) fn set_link(&mut self, now: Instant, up: bool) {
-        if mem::replace(&mut self.link_up, up) != up {
-            self.last_transmit_progress = now;
-            self.host.set_link_up(now, up);
+    fn statistics(&self) -> Statistics {
+        let (frames_forwarded, forwarding_drops) = self.member.inbox().arrival_counts();
+        Statistics {
+            device: self.stack.device().statistics(),
+            stack: self.stack.stats(),
+            connections: self.stack.connections(),
+            frames_forwarded,
+            forwarding_drops,
+            link_up: self.link_up,
         }
-    }
-
-    pub(crate) fn fail(&mut self, reason: Stopped) {
-        self.failure = Some(reason);
     }
 
     pub(crate) fn connect(
         &mut self,
         now: Instant,
         remote: SocketAddr,
-        config: Option<Config>,
+        config: Option<Arc<Config>>,
     ) -> io::Result<Attachment> {
         self.refuse_if_closing()?;
-        self.addressing.reclaim_ports(&mut self.host);
-        let (local, claim) = self.addressing.reserve_towards(remote)?;
-        let config = config.map_or_else(|| self.default_config.clone(), Arc::new);
+        let (local, reservation) = self.addressing.reserve_towards(remote, &mut self.stack)?;
+        let config = config.unwrap_or_else(|| self.default_config.clone());
         let origin = Origin { dialled: true, nodelay: config.nodelay };
-        let id = self.host.connect(now, local, remote, config)?;
-        Ok(self.attach(now, id, claim, origin))
+        let id = self.stack.connect(now, local, remote, config)?;
+        Ok(self.attach(now, id, reservation, origin))
     }
 
-    /// The first engine of a group reserves the port, and the others are given that.
     pub(crate) fn listen(
         &mut self,
         local: SocketAddr,
-        config: Config,
+        config: Arc<Config>,
         arrivals: mpsc::Sender<Attachment>,
-        reserved: Option<Hold>,
-    ) -> io::Result<(ListenerId, SocketAddr, Hold)> {
+        reserved: Option<Reservation>,
+    ) -> io::Result<Registration> {
         self.refuse_if_closing()?;
-        let (local, claim) = match reserved {
-            Some(claim) => (local, claim),
+        let (local, reservation) = match reserved {
+            Some(reservation) => (local, reservation),
             None => self.addressing.reserve(local)?,
         };
-        let nodelay = config.nodelay;
-        let id = self.host.listen(local, Arc::new(config), BACKLOG)?;
-        self.listeners.insert(id, Listener { arrivals, nodelay, claim: claim.clone() });
-        Ok((id, self.host.listener_address(id), claim))
+        let listener =
+            Listener { arrivals, nodelay: config.nodelay, reservation: reservation.clone() };
+        let id = self.stack.listen(local, config, BACKLOG)?;
+        self.listeners.insert(id, listener);
+        let (address, inbox) = (self.stack.listener_address(id), self.member.inbox().clone());
+        Ok(Registration { id, address, reservation: Some(reservation), inbox })
     }
 
     /// Passes on a listener's connections, as far as its channel has room.
-    pub(crate) fn accept(&mut self, now: Instant, id: ListenerId) {
+    fn accept(&mut self, now: Instant, id: ListenerId) {
         let Some(listener) = self.listeners.get(&id) else { return };
-        let (arrivals, claim) = (listener.arrivals.clone(), listener.claim.clone());
+        let (arrivals, reservation) = (listener.arrivals.clone(), listener.reservation.clone());
         let origin = Origin { dialled: false, nodelay: listener.nodelay };
         while let Ok(slot) = arrivals.try_reserve()
-            && let Some(stream) = self.host.accept(id)
+            && let Some(stream) = self.stack.accept(id)
         {
-            slot.send(self.attach(now, stream, claim.clone(), origin));
+            slot.send(self.attach(now, stream, reservation.clone(), origin));
         }
     }
 
-    pub(crate) fn close_listener(&mut self, now: Instant, id: ListenerId) {
-        if self.listeners.remove(&id).is_some() {
-            self.host.close_listener(now, id);
+    fn attach(
+        &mut self,
+        now: Instant,
+        id: StreamId,
+        reservation: Reservation,
+        origin: Origin,
+    ) -> Attachment {
+        if let Some(reservation) = reservation {
+            self.stack.hold_until_gone(id, Box::new(reservation));
         }
-    }
-
-    fn attach(&mut self, now: Instant, id: StreamId, claim: Hold, origin: Origin) -> Attachment {
-        if let Some(claim) = claim {
-            self.host.hold_until_gone(id, Box::new(claim));
-        }
-        let mailbox = Arc::new(Mailbox::new(id, origin, &self.host));
-        mailbox.serve(now, &mut self.host);
-        self.peak = self.peak.max(self.host.connections());
+        let mailbox = Arc::new(Mailbox::new(id, origin, &self.stack));
+        mailbox.sync(now, &mut self.stack);
         if self.streams.len() <= id.index() {
             self.streams.resize(id.index() + 1, None);
         }
         self.streams[id.index()] = Some(mailbox.clone());
-        Attachment::new(mailbox, self.inbox.clone())
+        Attachment { mailbox, inbox: self.member.inbox().clone() }
     }
 
     /// Gives back what the lists took for a peak.
-    #[cold]
     fn shrink(&mut self) {
-        self.peak = self.host.connections();
         while self.streams.pop_if(|last| last.is_none()).is_some() {}
         self.streams.shrink_to_fit();
-        self.sweep.shrink(self.streams.len());
-        let mut inbox = self.inbox.lock();
-        [&mut inbox.commands, &mut self.commands].into_iter().for_each(Vec::shrink_to_fit);
-        [&mut inbox.ready, &mut self.ready].into_iter().for_each(Vec::shrink_to_fit);
-        [&mut inbox.starved, &mut self.starved].into_iter().for_each(Vec::shrink_to_fit);
+        self.work.shrink();
+        self.member.inbox().shrink();
     }
 
     /// Whether the mailbox's id is still valid.
-    pub(crate) fn is_attached(&self, mailbox: &Arc<Mailbox>) -> bool {
+    fn is_attached(&self, mailbox: &Arc<Mailbox>) -> bool {
         matches!(self.streams.get(mailbox.id.index()), Some(Some(own)) if Arc::ptr_eq(own, mailbox))
     }
 
     /// Lets go of a stream. The stack still delivers what was written.
-    pub(crate) fn release(&mut self, now: Instant, mailbox: &Arc<Mailbox>) {
-        if self.is_attached(mailbox) {
-            self.streams[mailbox.id.index()] = None;
-            mailbox.close(now, &mut self.host);
-            if mailbox.dialled {
-                self.addressing.note_closed(mailbox.id);
-            }
+    fn close(&mut self, now: Instant, mailbox: &Mailbox) {
+        let before = self.stack.stats().streams_undelivered;
+        if mailbox.close(now, &mut self.stack) {
+            self.lost_knowingly += self.stack.stats().streams_undelivered - before;
         }
-        mailbox.discard(&mut self.spares);
-    }
-
-    /// Resets every connection, and closes every socket.
-    pub(crate) fn abort(&mut self, now: Instant) {
-        self.begin_closing(now);
-        self.host.abort_all();
+        if mailbox.dialled {
+            self.addressing.note_closed(mailbox.id);
+        }
     }
 
     /// Closes every socket. The stack still delivers what was written.
@@ -342,15 +270,15 @@ impl Core {
         if mem::replace(&mut self.closing, true) {
             return;
         }
-        self.lost_earlier = self.host.stats().streams_undelivered;
+        self.lost_earlier = self.stack.stats().streams_undelivered;
         for (id, _listener) in self.listeners.drain() {
-            self.host.close_listener(now, id);
+            self.stack.close_listener(now, id);
         }
         let reason = Stopped::because("it was shut down");
-        for mailbox in self.streams.drain(..).flatten() {
+        for mailbox in mem::take(&mut self.streams).into_iter().flatten() {
             // In this order, so that no write is accepted and then left behind.
             mailbox.stop(&reason);
-            mailbox.close(now, &mut self.host);
+            self.close(now, &mailbox);
         }
     }
 
@@ -359,8 +287,13 @@ impl Core {
     }
 
     /// How many streams have lost written data since closing began.
-    pub(crate) fn streams_undelivered(&self) -> u64 {
-        self.host.stats().streams_undelivered - self.lost_earlier
+    pub(crate) fn lost_while_closing(&self) -> u64 {
+        self.stack.stats().streams_undelivered - self.lost_earlier
+    }
+
+    /// How many have ever lost some without the application's knowing.
+    pub(crate) fn lost_unknowingly(&self) -> u64 {
+        self.stack.stats().streams_undelivered - self.lost_knowingly
     }
 
     fn refuse_if_closing(&self) -> Result<(), Stopped> {
@@ -370,7 +303,7 @@ impl Core {
     /// Gives every socket the error, now and for good.
     pub(crate) fn stop(&mut self, reason: Stopped) {
         self.streams.drain(..).flatten().for_each(|mailbox| mailbox.stop(&reason));
-        self.inbox.close(reason);
+        self.member.inbox().close(reason);
         self.member.leave();
     }
 }

@@ -1,57 +1,59 @@
-//! The engine's life: turns, the waits between them, and the end.
+//! The engine's life: polls, the waits between them, and the end.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
+use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
-use std::{io, ptr};
 
 use longhaul_stack::{Instant, Span};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::clock::Clock;
-use super::closing::{self, Closing, Outcome};
+use super::closing::{self, Closing, Outcome, Undelivered};
 use super::core::Core;
 use super::group::Member;
-use super::inbox::{Inbox, Stopped};
-use super::moderation::{Look, Moderation};
-use super::sleep::Sleep;
-use super::sync::{Mutex, lock};
+use crate::backend::{Clock, Helper};
+use crate::handover::{Inbox, Mutex, Request, Stopped, lock};
 
-/// A deadline nearer than this is not worth a timer.
-const SHORTEST_SLEEP: Span = Span::from_micros(10);
-/// The pause between turns while a drop delivers what was written.
+/// The pause between polls while a drop delivers what was written.
 const BLOCKING_PAUSE: Duration = Duration::from_micros(100);
 
 thread_local!(static POLLING: Cell<*const Driver> = const { Cell::new(ptr::null()) });
 
-/// A task that an engine cannot do without, and that ends with it.
-pub(crate) type Helper = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
+/// How an engine waits, and how long its end may take.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub busy_poll: bool,
+    pub linger: Span,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { busy_poll: false, linger: Span::from_secs(30) }
+    }
+}
 
 /// The engine itself. Its task runs it, but whoever drops the last handle may end it.
 pub(crate) struct Driver {
-    member: Member,
-    pub clock: Clock,
+    pub member: Member,
+    pub clock: Arc<dyn Clock>,
+    pub pace: Pace,
     /// Set once the engine has let go of the interface.
     pub outcome: watch::Sender<Option<Outcome>>,
+    /// How many streams it ended up losing data of, with nobody told so yet.
+    pub unreported: AtomicU64,
     running: Mutex<Option<Running>>,
     /// Tells the task to leave `running` to another thread.
     taken_over: AtomicBool,
 }
 
 struct Running {
-    sleep: Option<Sleep>,
     core: Core,
-    clock: Clock,
-    busy_poll: bool,
-    linger: Span,
     closing: Option<Closing>,
-    moderation: Moderation,
 }
 
 enum Step {
@@ -61,29 +63,16 @@ enum Step {
 }
 
 impl Driver {
-    pub(crate) fn new(core: Core, clock: Clock, busy_poll: bool, linger: Span) -> Self {
-        let member = core.member.clone();
-        let running = Running {
-            sleep: None,
-            core,
-            clock,
-            busy_poll,
-            linger,
-            closing: None,
-            moderation: Moderation::default(),
-        };
-        Self { running: Mutex::new(Some(running)), ..Self::ended(member, clock) }
-    }
-
-    /// One that has nothing to run.
-    pub(super) fn ended(member: Member, clock: Clock) -> Self {
-        Self {
-            member,
-            clock,
-            outcome: watch::Sender::new(None),
-            running: Mutex::new(None),
-            taken_over: AtomicBool::new(false),
-        }
+    /// With no `core`, it has nothing to run.
+    pub(crate) fn new(
+        core: Option<Core>,
+        member: Member,
+        clock: Arc<dyn Clock>,
+        pace: Pace,
+    ) -> Self {
+        let running = Mutex::new(core.map(|core| Running { core, closing: None }));
+        let (outcome, unreported, taken_over) = Default::default();
+        Self { member, clock, pace, outcome, unreported, running, taken_over }
     }
 
     pub(crate) fn inbox(&self) -> &Arc<Inbox> {
@@ -100,76 +89,58 @@ impl Driver {
                 let inbox = driver.0.inbox().clone();
                 tasks.spawn(async move {
                     if let Err(error) = helper.await {
-                        let _ = inbox.post(move |core, _| core.fail(Stopped::because(error)));
+                        inbox.tell(Request::Fail(Stopped::because(error)));
                     }
                 });
             }
-            while poll_fn(|context| driver.0.poll_turn(context)).await {
+            while poll_fn(|context| driver.0.poll(context)).await {
                 tokio::task::yield_now().await;
             }
         }
     }
 
     /// Ready with whether to go on.
-    fn poll_turn(&self, context: &mut Context<'_>) -> Poll<bool> {
-        if self.taken_over.load(Ordering::Relaxed) {
+    fn poll(&self, context: &mut Context<'_>) -> Poll<bool> {
+        if self.taken_over.load(Relaxed) {
             return Poll::Ready(false);
         }
+        self.step(|running| match running.poll(self.clock.now(), self.pace)? {
+            Step::Again if !self.pace.busy_poll => running.wait(context, self.clock.now()),
+            step => Ok(step),
+        })
+    }
+
+    /// Ready with whether the engine still runs.
+    fn step(&self, step: impl FnOnce(&mut Running) -> Result<Step, Stopped>) -> Poll<bool> {
         let mut slot = lock(&self.running);
         let Some(running) = slot.as_mut() else { return Poll::Ready(false) };
-        match self.guarded(|| running.step(context, self.inbox())) {
-            Step::Again => Poll::Ready(true),
-            Step::Wait => Poll::Pending,
-            Step::End(outcome) => {
-                self.end(&mut slot, outcome);
-                Poll::Ready(false)
+        let outcome = match self.guarded(|| step(running)) {
+            Ok(Step::Again) => return Poll::Ready(true),
+            Ok(Step::Wait) => return Poll::Pending,
+            Ok(Step::End(outcome)) => outcome,
+            Err(reason) => {
+                tracing::error!("{reason}");
+                // What made it fail may well stop this too.
+                let _ = self.guarded(|| closing::reset_peers(&mut running.core, &*self.clock));
+                Outcome::Failed(reason)
             }
-        }
-    }
-
-    /// Lets the other engines on the interface close without this one.
-    pub(crate) fn abandon(&self) {
-        self.member.leave();
-    }
-
-    pub(crate) fn request_closing(&self) {
-        // An engine that has stopped needs no closing.
-        let _ = self.inbox().post(Core::begin_closing);
-    }
-
-    /// Ends engines on this thread, which it blocks while written data is undelivered. They take
-    /// turns, because each may need frames that come to another.
-    pub(crate) fn end_here<'a>(drivers: impl Iterator<Item = &'a Self> + Clone) {
-        for driver in drivers.clone() {
-            driver.taken_over.store(true, Ordering::Relaxed);
-            // This also wakes the task, if it sleeps, so that it can end.
-            driver.request_closing();
-        }
-        while drivers.clone().filter(|driver| driver.turn_here()).count() > 0 {
-            std::thread::sleep(BLOCKING_PAUSE);
-        }
-    }
-
-    /// Returns whether the engine still runs.
-    fn turn_here(&self) -> bool {
-        let mut slot = lock(&self.running);
-        let Some(running) = slot.as_mut() else { return false };
-        let step = self.guarded(|| Ok(running.turn()?.map_or(Step::Again, Step::End)));
-        let Step::End(outcome) = step else { return true };
-        if let Outcome::Undelivered(loss) = &outcome {
-            closing::report(loss);
-        }
-        self.end(&mut slot, outcome);
-        false
+        };
+        self.unreported.store(running.core.lost_unknowingly(), Relaxed);
+        running.core.stop(match &outcome {
+            Outcome::Failed(reason) => reason.clone(),
+            _ => Stopped::because("it was shut down"),
+        });
+        *slot = None;
+        self.outcome.send_replace(Some(outcome));
+        Poll::Ready(false)
     }
 
     /// Controllers and observers are the user's code, and a panic there must leave no socket hanging.
-    fn guarded(&self, step: impl FnOnce() -> Result<Step, Stopped>) -> Step {
-        let panicked = |_| Err(Stopped::because("it panicked"));
+    fn guarded<T>(&self, work: impl FnOnce() -> Result<T, Stopped>) -> Result<T, Stopped> {
         let outer = POLLING.replace(self);
-        let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(panicked);
+        let outcome = catch_unwind(AssertUnwindSafe(work));
         POLLING.set(outer);
-        outcome.unwrap_or_else(|reason| Step::End(Outcome::Failed(reason)))
+        outcome.unwrap_or_else(|_| Err(Stopped::because("it panicked")))
     }
 
     /// Whether the caller is code that the engine itself has called, such as an observer.
@@ -177,24 +148,24 @@ impl Driver {
         ptr::eq(POLLING.get(), self)
     }
 
-    fn end(&self, slot: &mut Option<Running>, outcome: Outcome) {
-        let reason = match &outcome {
-            Outcome::Failed(reason) => {
-                tracing::error!("{reason}");
-                reason.clone()
-            }
-            _ => Stopped::because("it was shut down"),
-        };
-        if let Some(mut running) = slot.take() {
-            if matches!(outcome, Outcome::Failed(_)) {
-                // What made it fail may well stop this too.
-                self.guarded(|| {
-                    closing::reset_peers(&mut running.core, self.clock).map(|()| Step::Wait)
-                });
-            }
-            running.core.stop(reason);
+    /// Ends engines on this thread, which it blocks while written data is undelivered. They take
+    /// turns, because each may need frames that come to another. Gives the loss that is unreported.
+    pub(crate) fn end_here<'a>(
+        drivers: impl Iterator<Item = &'a Self> + Clone,
+    ) -> Option<Undelivered> {
+        for driver in drivers.clone() {
+            driver.taken_over.store(true, Relaxed);
+            // This also wakes the task, if it sleeps, so that it can end.
+            driver.inbox().tell(Request::Close);
         }
-        self.outcome.send_replace(Some(outcome));
+        let runs = |driver: &&Self| {
+            driver.step(|running| running.poll(driver.clock.now(), driver.pace))
+                == Poll::Ready(true)
+        };
+        while drivers.clone().filter(runs).count() > 0 {
+            std::thread::sleep(BLOCKING_PAUSE);
+        }
+        Undelivered::unreported(drivers.map(|driver| driver.unreported.swap(0, Relaxed)).sum())
     }
 }
 
@@ -202,57 +173,32 @@ struct EndOnDrop(Arc<Driver>);
 
 impl Drop for EndOnDrop {
     fn drop(&mut self) {
-        if !self.0.taken_over.load(Ordering::Relaxed) {
-            Driver::end_here(std::iter::once(&*self.0));
+        // An engine that has ended by itself leaves its losses for `Engine::shutdown` to return.
+        if !self.0.taken_over.load(Relaxed) && self.0.outcome.borrow().is_none() {
+            Driver::end_here(std::iter::once(&*self.0)).inspect(Undelivered::log);
         }
     }
 }
 
 impl Running {
-    fn step(&mut self, context: &mut Context<'_>, inbox: &Inbox) -> Result<Step, Stopped> {
-        if let Some(outcome) = self.turn()? {
-            return Ok(Step::End(outcome));
-        }
-        if self.busy_poll {
+    fn poll(&mut self, now: Instant, pace: Pace) -> Result<Step, Stopped> {
+        self.core.poll(now)?;
+        if !self.core.is_closing() {
             return Ok(Step::Again);
         }
-        self.wait(context, inbox).map_err(|error| Stopped::because(format!("cannot wait: {error}")))
+        let closing = self.closing.get_or_insert(Closing::until(now + pace.linger));
+        Ok(closing.poll(&mut self.core, now).map_or(Step::Again, Step::End))
     }
 
-    /// Gives the outcome once closing is complete.
-    fn turn(&mut self) -> Result<Option<Outcome>, Stopped> {
-        let now = self.clock.now();
-        let look = self.moderation.may_receive(now) || self.core.has_forwarded();
-        let arrived = look.then(|| self.core.receive(now));
-        self.moderation.record(arrived);
-        self.core.turn(now)?;
-        if !self.core.is_closing() {
-            return Ok(None);
-        }
-        Ok(self.closing.get_or_insert(Closing::until(now + self.linger)).poll(&mut self.core, now))
-    }
-
-    fn wait(&mut self, context: &mut Context<'_>, inbox: &Inbox) -> io::Result<Step> {
-        let sleep = match &mut self.sleep {
-            Some(sleep) => sleep,
-            unmade => unmade.insert(Sleep::new(self.core.device())?),
-        };
-        let now = self.clock.now();
-        let nap = match self.moderation.next_look(now) {
-            Look::Now => return Ok(Step::Again),
-            Look::At(end) => Some(end),
-            Look::OnArrival => None,
-        };
-        if nap.is_some() {
-            sleep.ignore_frames()?;
-        }
+    fn wait(&mut self, context: &mut Context<'_>, now: Instant) -> Result<Step, Stopped> {
         let closing = self.closing.as_ref().map(Closing::deadline);
-        let deadline = [self.core.poll_timeout(now), nap, closing].into_iter().flatten().min();
-        let deadline = deadline.unwrap_or(Instant::NEVER);
-        let go_on = deadline - now < SHORTEST_SLEEP
-            || !inbox.sleep(context.waker())
-            || sleep.poll_deadline(context, self.clock, now, deadline)?.is_ready()
-            || (nap.is_none() && sleep.poll_frames(context)?.is_ready());
-        Ok(if go_on { Step::Again } else { Step::Wait })
+        let asked = (!self.core.member.inbox().sleep(context.waker())).then_some(now);
+        let deadline = [self.core.poll_timeout(now), closing, asked].into_iter().flatten().min();
+        let nic = self.core.stack.device_mut();
+        match nic.poll_wait(context, now, deadline.unwrap_or(Instant::NEVER)) {
+            Poll::Ready(Ok(())) => Ok(Step::Again),
+            Poll::Ready(Err(error)) => Err(Stopped::because(format!("cannot wait: {error}"))),
+            Poll::Pending => Ok(Step::Wait),
+        }
     }
 }

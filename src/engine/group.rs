@@ -1,4 +1,4 @@
-//! Engines that share an interface. Each has its own queues, frames and connections; what is here
+//! Engines that share an interface. Each has its own queues, buffers and connections; what is here
 //! is used only when a connection opens or closes, or a frame comes to the wrong engine.
 
 use std::collections::HashMap;
@@ -6,11 +6,11 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use longhaul_stack::wire::Received;
 use longhaul_stack::{Identity, Siblings};
 use longhaul_xdp_io::{Rss, Share};
 
-use super::core::Core;
-use super::inbox::Inbox;
+use crate::handover::{Inbox, Request};
 
 pub(crate) struct Group {
     inboxes: Vec<Arc<Inbox>>,
@@ -28,6 +28,10 @@ pub(crate) struct Member {
 }
 
 impl Group {
+    pub(crate) fn alone() -> Member {
+        Self::members(1, None).next().expect("there is one")
+    }
+
     pub(crate) fn members(count: usize, rss: Option<Rss>) -> impl Iterator<Item = Member> {
         // An engine that the hash never reaches would find no port to connect from.
         let rss = rss.filter(|rss| (0..count).all(|index| rss.reaches(Share::new(index, count))));
@@ -72,11 +76,6 @@ impl Member {
         Some(self.share().includes(self.group.rss.as_ref()?.queue(remote, local)?))
     }
 
-    /// Gives every other engine a copy.
-    pub(crate) fn broadcast(&self, frame: &[u8]) {
-        self.others().for_each(|inbox| inbox.update(|contents| contents.forwarded.push(&[frame])));
-    }
-
     /// Notes that this engine has nothing left to deliver, and says whether that holds for all.
     pub(crate) fn finish(&self) -> bool {
         self.group.done[self.index].store(true, Ordering::Relaxed);
@@ -86,10 +85,7 @@ impl Member {
     /// This engine's queues go unserved from now on, so the others must close too.
     pub(crate) fn leave(&self) {
         self.finish();
-        for inbox in self.others() {
-            // An engine that has stopped needs no closing.
-            let _ = inbox.post(Core::begin_closing);
-        }
+        self.others().for_each(|inbox| inbox.tell(Request::Close));
     }
 
     fn others(&self) -> impl Iterator<Item = &Arc<Inbox>> {
@@ -120,11 +116,14 @@ impl Siblings for Member {
         self.other_owner(identity).is_some()
     }
 
-    fn forward(&mut self, identity: Identity, frames: &mut dyn Iterator<Item = &[u8]>) -> bool {
-        let Some(owner) = self.other_owner(identity) else { return false };
-        self.group.inboxes[owner]
-            .update(|contents| frames.for_each(|frame| contents.forwarded.push(&[frame])));
-        true
+    fn forward(&mut self, identity: Identity, received: Received) {
+        if let Some(owner) = self.other_owner(identity) {
+            self.group.inboxes[owner].deliver(received, true);
+        }
+    }
+
+    fn broadcast(&mut self, copy: &dyn Fn() -> Received) {
+        self.others().for_each(|inbox| inbox.deliver(copy(), true));
     }
 
     fn may_open(&self, local: SocketAddr, remote: SocketAddr) -> bool {
@@ -132,61 +131,9 @@ impl Siblings for Member {
     }
 }
 
-/// Copies of frames on their way to an engine, from another or from the firewall.
-#[derive(Default)]
-pub(crate) struct Forwarded {
-    bytes: Vec<u8>,
-    lengths: Vec<usize>,
-    /// Frames that found no room.
-    pub dropped: u64,
-}
-
-impl Forwarded {
-    /// About what a full RX ring holds.
-    const MOST_BYTES: usize = 8 << 20;
-
-    /// Adds the frame that `parts` make up.
-    pub(crate) fn push(&mut self, parts: &[&[u8]]) {
-        let length = parts.iter().map(|part| part.len()).sum();
-        if self.bytes.len() + length > Self::MOST_BYTES {
-            self.dropped += 1;
-        } else {
-            parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
-            self.lengths.push(length);
-        }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.lengths.is_empty()
-    }
-
-    /// Shows `take` each frame in turn, and leaves none.
-    pub(crate) fn drain(&mut self, mut take: impl FnMut(&[u8])) {
-        let mut rest = &self.bytes[..];
-        for length in self.lengths.drain(..) {
-            let (frame, later) = rest.split_at(length);
-            take(frame);
-            rest = later;
-        }
-        self.bytes.clear();
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_engine_that_falls_behind_is_sent_a_bounded_amount() {
-        let mut forwarded = Forwarded::default();
-        (0..10_000_u32).for_each(|number| forwarded.push(&[&number.to_be_bytes().repeat(256)]));
-        let mut next = 0_u32;
-        forwarded.drain(|frame| {
-            assert_eq!(frame, next.to_be_bytes().repeat(256));
-            next += 1;
-        });
-        assert_eq!((next, forwarded.dropped, forwarded.is_empty()), (8192, 1808, true));
-    }
 
     #[test]
     fn any_ends_may_be_opened_by_just_one_engine() {

@@ -1,51 +1,40 @@
-//! Joins the stack to the packet engine, and runs both.
+//! Joins the stack to a back end, and runs both.
 
-mod addressing;
-mod builder;
-mod clock;
 mod closing;
 mod core;
 mod driver;
 mod exit;
-mod firewall;
 mod group;
-mod inbox;
-mod link;
-mod moderation;
-mod nic;
-mod sleep;
-mod start;
-mod sweep;
-mod sync;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
-use longhaul_stack::{HostStats, Instant};
+use longhaul_stack::{Capture, Host, HostConfig, Instant};
 use longhaul_xdp_io::Mode;
 use tokio::runtime;
 use tokio::task::JoinHandle;
 
-pub(crate) use addressing::Hold;
-pub use builder::Builder;
+use closing::Outcome;
 pub use closing::Undelivered;
-pub(crate) use core::Core;
+use core::Core;
 use driver::Driver;
-pub(crate) use inbox::Inbox;
-pub use inbox::Stopped;
-pub(crate) use nic::{Frame, Nic};
-pub(crate) use sync::{Mutex, MutexGuard, lock};
+pub(crate) use driver::Pace;
+pub(crate) use group::{Group, Member};
+
+use crate::backend::Backend;
+use crate::handover::{Inbox, Request, Statistics};
 
 /// A TCP stack on one interface. Clones are handles to the same engine.
 ///
 /// It runs until [`shutdown`](Self::shutdown), or until its last handle and socket are dropped,
 /// or its runtime is, or the process exits. No kernel is left to finish the job, so such a drop or
-/// exit **blocks** while written data is undelivered, for up to the [linger time](Builder::linger),
+/// exit **blocks** while written data is undelivered, for up to the [linger time](crate::Builder::linger),
 /// and logs what is lost.
 ///
-/// The engines of [`Builder::spawn_threads`] start and end together.
+/// The engines of [`spawn_threads`](crate::Builder::spawn_threads) start and end together.
 ///
 /// ```no_run
 /// # async fn example() -> std::io::Result<()> {
@@ -63,40 +52,47 @@ pub struct Engine {
 }
 
 /// The engines on one interface.
-struct Handles(Vec<Handle>);
+pub(crate) struct Handles(pub Vec<Handle>);
 
-struct Handle {
+pub(crate) struct Handle {
     driver: Arc<Driver>,
     runtime: runtime::Handle,
     mode: Mode,
     mtu: usize,
 }
 
-/// An engine's counts since it started.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// Those of the AF_XDP sockets.
-    pub device: longhaul_xdp_io::Statistics,
-    /// Those of the stack, among them the frames it dropped and why.
-    pub stack: HostStats,
-    /// Connections that exist now, closing ones included.
-    pub connections: usize,
-    /// Frames that came to another engine's queue, and were copied here.
-    pub frames_forwarded: u64,
-    /// Those that were lost on the way, because this engine was too far behind.
-    pub forwarding_drops: u64,
-    /// Whether the interface is up and has a carrier.
-    pub link_up: bool,
+impl Handle {
+    /// Starts one engine of a group, as a task of `runtime`.
+    pub(crate) fn start(
+        Backend { nic, addressing, clock, helpers }: Backend,
+        config: HostConfig,
+        capture: Option<Capture>,
+        member: Member,
+        pace: Pace,
+        runtime: runtime::Handle,
+    ) -> io::Result<(Self, JoinHandle<()>)> {
+        let (mode, mtu) = (nic.mode(), config.mtu.into());
+        let mut stack = Host::new(config, nic)?;
+        stack.set_capture(capture);
+        let core = Core::new(stack, addressing, member.clone());
+        let driver = Arc::new(Driver::new(Some(core), member, clock, pace));
+        exit::register(&driver);
+        let task = runtime.spawn(driver.clone().run(helpers));
+        Ok((Self { driver, runtime, mode, mtu }, task))
+    }
 }
 
 impl Engine {
-    /// Begins to set up an engine on the named interface.
-    pub fn builder(interface: impl Into<String>) -> Builder {
-        Builder::new(interface.into())
+    /// Starts an engine on any back end, as a task of the current runtime.
+    #[doc(hidden)]
+    pub fn on(backend: Backend, config: HostConfig) -> io::Result<Self> {
+        let runtime = runtime::Handle::try_current().map_err(io::Error::other)?;
+        let (handle, _) =
+            Handle::start(backend, config, None, Group::alone(), Pace::default(), runtime)?;
+        Ok(Self::first_of(Handles(vec![handle])))
     }
 
-    fn first_of(handles: Handles) -> Self {
+    pub(crate) fn first_of(handles: Handles) -> Self {
         Self { all: Arc::new(handles), index: 0 }
     }
 
@@ -127,7 +123,7 @@ impl Engine {
 
     /// The counts so far.
     pub async fn statistics(&self) -> io::Result<Statistics> {
-        self.inbox().ask(|core, _| Ok(core.statistics())).await
+        self.inbox().ask(Request::Statistics).await
     }
 
     /// Runs a task on the engine's runtime. On an engine's own thread, its data never changes
@@ -144,16 +140,22 @@ impl Engine {
     ///
     /// # Errors
     /// If the engine had failed, or if a stream that was open or still closing could not deliver
-    /// its data within the [linger time](Builder::linger). Streams that were lost earlier are
-    /// logged and [counted](HostStats::streams_undelivered).
+    /// its data within the [linger time](crate::Builder::linger). Streams that were lost earlier are
+    /// logged and [counted](crate::HostStats::streams_undelivered).
     pub async fn shutdown(&self) -> io::Result<()> {
-        self.all.0.iter().for_each(|handle| handle.driver.request_closing());
+        self.all().for_each(|engine| engine.inbox().tell(Request::Close));
         let mut result = Ok(());
-        for handle in &self.all.0 {
-            let mut outcome = handle.driver.outcome.subscribe();
+        for Handle { driver, .. } in &self.all.0 {
+            let mut outcome = driver.outcome.subscribe();
             let ended =
                 outcome.wait_for(Option::is_some).await.ok().and_then(|ended| ended.clone());
-            result = result.and(ended.expect("this handle keeps the sender alive").into());
+            let ended = ended.expect("this handle keeps the sender alive");
+            if let (Ok(()), Outcome::Undelivered(loss)) = (&result, &ended) {
+                driver
+                    .unreported
+                    .update(Relaxed, Relaxed, |count| count.saturating_sub(loss.streams()));
+            }
+            result = result.and(ended.into());
         }
         result
     }
@@ -161,12 +163,10 @@ impl Engine {
     /// Resets every connection, discards what is undelivered, and lets go of the interface. For a
     /// program that is told to stop, so that no peer waits for it or takes a part for the whole.
     pub async fn abort(&self) {
-        for handle in &self.all.0 {
-            // An engine that has stopped has no connections.
-            let _ = handle.driver.inbox().post(Core::abort);
-        }
+        self.all().for_each(|engine| engine.inbox().tell(Request::Abort));
         // The loss is what was asked for.
         let _ = self.shutdown().await;
+        self.all.0.iter().for_each(|handle| handle.driver.unreported.store(0, Relaxed));
     }
 
     pub(crate) fn inbox(&self) -> &Arc<Inbox> {
@@ -176,7 +176,7 @@ impl Engine {
 
 impl Drop for Handles {
     fn drop(&mut self) {
-        Driver::end_here(self.0.iter().map(|handle| &*handle.driver));
+        Driver::end_here(self.0.iter().map(|handle| &*handle.driver)).inspect(Undelivered::log);
     }
 }
 

@@ -1,7 +1,6 @@
 //! A connection as the application sees it.
 
 mod halves;
-mod mailbox;
 mod read;
 mod write;
 
@@ -19,11 +18,11 @@ use longhaul_stack::{Config, Info, Keepalive, Observer, State, Status};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
 pub use halves::ReuniteError;
-pub(crate) use mailbox::{Attachment, Mailbox, Origin};
 pub use read::ReadHalf;
 pub use write::WriteHalf;
 
 use crate::Engine;
+use crate::handover::{Attachment, Mailbox, Request};
 
 /// A TCP connection. Reads and writes are cancel-safe, and may be made from any thread.
 ///
@@ -31,8 +30,8 @@ use crate::Engine;
 /// [`finish`](Self::finish) first to know that it arrived. If data from the peer goes unread, the
 /// peer then gets a reset.
 ///
-/// [`AsyncRead`] and [`AsyncWrite`] copy once. [`fill_buf`](Self::fill_buf) and
-/// [`write_with`](Self::write_with) lend the frames themselves.
+/// [`AsyncRead`] and [`AsyncWrite`] copy to and from the stream's buffers.
+/// [`fill_buf`](Self::fill_buf) and [`write_with`](Self::write_with) lend those themselves.
 ///
 /// ```no_run
 /// use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -84,9 +83,10 @@ impl TcpStream {
     }
 
     async fn open(engine: &Engine, peer: SocketAddr, config: Option<Config>) -> io::Result<Self> {
-        let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let (remote, config) =
+            (SocketAddr::new(peer.ip().to_canonical(), peer.port()), config.map(Arc::new));
         let attachment =
-            engine.inbox().ask(move |core, now| core.connect(now, peer, config)).await?;
+            engine.inbox().ask(|reply| Request::Connect { remote, config, reply }).await?;
         let stream = Self::new(attachment, engine.clone());
         let connected =
             |status: &Status| !status.state.is_opening() && status.state != State::Closed;
@@ -162,7 +162,7 @@ impl TcpStream {
         self.read.peek(buffer).await
     }
 
-    /// Waits for data and lends it where it lies, usually one frame's worth. Empty at the end of
+    /// Waits for data and lends it where it lies, up to 64 KiB. Empty at the end of
     /// the stream. Cancel-safe.
     ///
     /// Only [`ReadHalf`] is an [`AsyncBufRead`], whose extension trait would hide [`Self::split`].
@@ -176,7 +176,7 @@ impl TcpStream {
         Pin::new(&mut self.read).consume(length);
     }
 
-    /// Writes with no copy. See [`WriteHalf::write_with`].
+    /// Writes straight into the send buffer. See [`WriteHalf::write_with`].
     pub async fn write_with(
         &mut self,
         limit: usize,

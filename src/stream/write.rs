@@ -1,4 +1,3 @@
-use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
@@ -6,37 +5,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use longhaul_stack::{Spares, Status, Writer};
+use longhaul_stack::{Chunk, Status};
 use tokio::io::AsyncWrite;
 use tokio::task::coop;
 
 use super::Socket;
-use super::mailbox::{Exchange, this_thread};
-use crate::engine::Frame;
-
-/// A write waits for this much room, if it can use it. Slivers cost a wake-up each, and go by way
-/// of the heap.
-const LEAST_ROOM: usize = 16 * 1024;
-
-/// The lists that a write works with. Every write is handed over before it returns, so they are
-/// empty between calls, and all the streams that a thread writes to share them.
-#[derive(Default)]
-struct Writing {
-    writer: Writer<Frame>,
-    spares: Spares<Frame>,
-}
-
-impl Writing {
-    /// A write made from within another, or while the thread ends, gets lists of its own.
-    fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        thread_local!(static KEPT: Cell<Option<Box<Writing>>> = const { Cell::new(None) });
-        let mut writing = KEPT.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let outcome = work(&mut writing);
-        debug_assert!(writing.writer.is_empty() && writing.spares.is_empty());
-        let _ = KEPT.try_with(|kept| kept.set(Some(writing)));
-        outcome
-    }
-}
+use crate::handover::Exchange;
 
 /// The writing half of a [`TcpStream`](super::TcpStream). Dropping it sends a FIN after the data.
 pub struct WriteHalf {
@@ -48,11 +22,11 @@ impl WriteHalf {
         Self { socket }
     }
 
-    /// Writes up to `limit` bytes with no copy, by lending `fill` the frames that will be sent.
+    /// Writes up to `limit` bytes straight into the send buffer, which saves a copy.
     ///
-    /// Waits for room, then calls `fill` with one buffer after another, usually a segment long
-    /// and full of zeros. `fill` returns how much it wrote, and is not called again once it
-    /// leaves a buffer short. Returns the total. Cancel-safe.
+    /// Waits for room, then calls `fill` with one buffer after another, each some kilobytes long
+    /// and full of zeros. `fill` returns how much it wrote, and is not called again once it leaves
+    /// a buffer short. Returns the total. Cancel-safe.
     ///
     /// # Panics
     /// If `fill` claims more than it was lent.
@@ -61,18 +35,7 @@ impl WriteHalf {
         limit: usize,
         mut fill: impl FnMut(&mut [u8]) -> usize,
     ) -> io::Result<usize> {
-        let mut lend = |writer: &mut Writer<Frame>, spares: &mut Spares<Frame>, room: usize| {
-            let (mut total, mut filled_up) = (0, true);
-            while filled_up && total < room {
-                filled_up = false;
-                total += writer.write_with(room - total, spares, |buffer| {
-                    let length = fill(buffer);
-                    filled_up = length == buffer.len();
-                    length
-                });
-            }
-            total
-        };
+        let mut lend = |chunk: &mut Chunk, room| chunk.fill_with(room, &mut fill);
         poll_fn(|context| self.poll_append(context, limit, &mut lend)).await
     }
 
@@ -83,7 +46,7 @@ impl WriteHalf {
     }
 
     pub(super) fn written(&self) -> u64 {
-        self.socket.attachment.mailbox.lock().outgoing.written()
+        self.socket.attachment.mailbox.lock().outgoing.end()
     }
 
     pub(super) fn poll_status(
@@ -91,104 +54,68 @@ impl WriteHalf {
         context: &mut Context<'_>,
         reached: fn(&Status) -> bool,
     ) -> Poll<io::Result<()>> {
-        let mut exchange = self.socket.attachment.mailbox.lock();
-        if reached(&exchange.status) {
-            return Poll::Ready(Ok(()));
-        }
-        exchange.check()?;
-        exchange.writer = Some(context.waker().clone());
-        Poll::Pending
+        self.poll_until(context, |exchange| match reached(&exchange.status) {
+            true => Ok(Some(())),
+            false => exchange.check().map(|()| None),
+        })
     }
 
-    /// Waits for room and buffers, lets `append` write up to that much, and hands it over.
+    /// Waits until `find` has an answer or an error.
+    fn poll_until<T>(
+        &self,
+        context: &mut Context<'_>,
+        find: impl FnOnce(&mut Exchange) -> io::Result<Option<T>>,
+    ) -> Poll<io::Result<T>> {
+        let budget = ready!(coop::poll_proceed(context));
+        let mut exchange = self.socket.attachment.mailbox.lock();
+        let Some(outcome) = find(&mut exchange).transpose() else {
+            exchange.writer = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        // An error counts too, or a task that retries would never yield.
+        budget.made_progress();
+        Poll::Ready(outcome)
+    }
+
+    /// Waits for room, and hands over chunks for as long as `fill`, given how much room is left,
+    /// says that it has more.
     fn poll_append(
         &mut self,
         context: &mut Context<'_>,
         wanted: usize,
-        append: impl FnOnce(&mut Writer<Frame>, &mut Spares<Frame>, usize) -> usize,
+        mut fill: impl FnMut(&mut Chunk, usize) -> bool,
     ) -> Poll<io::Result<usize>> {
-        let budget = ready!(coop::poll_proceed(context));
-        Writing::with(|writing| {
-            let room = ready!(self.poll_room(context, writing, wanted))?;
-            let room = ready!(self.poll_spares(context, writing, room));
-            budget.made_progress();
-            let written = append(&mut writing.writer, &mut writing.spares, room);
-            Poll::Ready(self.hand_over(writing).map(|()| written))
-        })
-    }
-
-    /// Also brings the writer to where this stream stands.
-    fn poll_room(
-        &self,
-        context: &mut Context<'_>,
-        Writing { writer, spares }: &mut Writing,
-        wanted: usize,
-    ) -> Poll<io::Result<usize>> {
-        let mut exchange = self.socket.attachment.mailbox.lock();
-        check_writable(&exchange)?;
-        exchange.writer_thread = Some(this_thread());
-        writer.hand_over(&mut exchange.outgoing, spares);
-        let more_is_coming = exchange.status.acknowledged < writer.written();
-        let least = if more_is_coming { LEAST_ROOM } else { 1 };
-        if writer.room() < wanted.min(least) as u64 {
-            exchange.writer = Some(context.waker().clone());
-            return Poll::Pending;
-        }
-        Poll::Ready(Ok(writer.room().min(wanted as u64) as usize))
-    }
-
-    /// Takes buffers for up to `wanted` bytes, and says for how many.
-    fn poll_spares(
-        &self,
-        context: &mut Context<'_>,
-        Writing { writer, spares }: &mut Writing,
-        wanted: usize,
-    ) -> Poll<usize> {
-        self.socket.attachment.inbox.update(|inbox| {
-            match writer.take_spares(spares, &mut inbox.depot, wanted) {
-                // Waiting one turn for more frames is cheaper than going by way of the heap.
-                0 if wanted > 0 && inbox.has_more_frames => {
-                    inbox.depot.append(spares);
-                    inbox.starved.push(context.waker().clone());
-                    Poll::Pending
-                }
-                0 => Poll::Ready(wanted),
-                covered => Poll::Ready(covered),
-            }
-        })
-    }
-
-    /// Gives the engine what was written, and the buffers that were not needed.
-    fn hand_over(&self, Writing { writer, spares }: &mut Writing) -> io::Result<()> {
         let attachment = &self.socket.attachment;
-        let mut exchange = attachment.mailbox.lock();
-        let (open, enqueue) = (exchange.check(), !writer.is_empty() && exchange.enqueue());
-        match open {
-            Ok(()) => writer.hand_over(&mut exchange.outgoing, spares),
-            Err(_) => writer.discard(spares),
+        let pool = &attachment.mailbox.pool;
+        let room = ready!(self.poll_until(context, |exchange| {
+            exchange.check()?;
+            if exchange.shut_down {
+                let message = "the stream has been shut down for writing";
+                return Err(io::Error::new(io::ErrorKind::BrokenPipe, message));
+            }
+            let room = exchange.status.room(exchange.outgoing.end(), pool).min(wanted as u64);
+            Ok((room > 0 || wanted == 0).then_some(room as usize))
+        }))?;
+        let (mut written, mut has_more) = (0, true);
+        while has_more && written < room {
+            let mut chunk = pool.take(room - written);
+            has_more = fill(&mut chunk, room - written);
+            let mut exchange = attachment.mailbox.lock();
+            if let Err(error) = exchange.check() {
+                return Poll::Ready(if written > 0 { Ok(written) } else { Err(error) });
+            }
+            written += chunk.len();
+            exchange.outgoing.push(chunk);
+            attachment.notify(exchange);
         }
-        drop(exchange);
-        attachment.report(enqueue, spares);
-        open
+        Poll::Ready(Ok(written))
     }
 
     fn shut_down(&mut self) {
-        let attachment = &self.socket.attachment;
-        let mut exchange = attachment.mailbox.lock();
-        let enqueue = !exchange.shut_down && exchange.enqueue();
+        let mut exchange = self.socket.attachment.mailbox.lock();
         exchange.shut_down = true;
-        drop(exchange);
-        attachment.notify(enqueue);
+        self.socket.attachment.notify(exchange);
     }
-}
-
-fn check_writable(exchange: &Exchange) -> io::Result<()> {
-    exchange.check()?;
-    if exchange.shut_down {
-        let message = "the stream has been shut down for writing";
-        return Err(io::Error::new(io::ErrorKind::BrokenPipe, message));
-    }
-    Ok(())
 }
 
 impl AsyncWrite for WriteHalf {
@@ -206,10 +133,15 @@ impl AsyncWrite for WriteHalf {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let wanted = slices.iter().fold(0, |total: usize, slice| total.saturating_add(slice.len()));
-        self.get_mut().poll_append(context, wanted, |writer, spares, room| {
-            slices.iter().fold(0, |written, slice| {
-                written + writer.write(&slice[..slice.len().min(room - written)], spares)
-            })
+        let (mut slices, mut rest) = (slices.iter(), &[][..]);
+        self.get_mut().poll_append(context, wanted, |chunk, room| {
+            while chunk.len() < room && chunk.room() > 0 {
+                while rest.is_empty() {
+                    rest = slices.next().expect("the room is no more than was wanted");
+                }
+                rest = &rest[chunk.fill_from(&rest[..rest.len().min(room - chunk.len())])..];
+            }
+            true
         })
     }
 
@@ -223,10 +155,11 @@ impl AsyncWrite for WriteHalf {
     }
 
     /// Sends a FIN after the data. Like the kernel's, it does not wait; [`Self::finish`] does.
-    fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.shut_down();
-        let exchange = self.socket.attachment.mailbox.lock();
-        Poll::Ready(if exchange.status.send_finished { Ok(()) } else { exchange.check() })
+        self.poll_until(context, |exchange| {
+            if exchange.status.send_finished { Ok(()) } else { exchange.check() }.map(Some)
+        })
     }
 }
 

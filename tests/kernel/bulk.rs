@@ -149,8 +149,8 @@ fn a_window_larger_than_the_umem_waits_for_a_stalled_reader() {
         pattern::write(&mut theirs, 3 * MIB).await.unwrap();
         theirs.shutdown().await.unwrap();
         transfer(&mut ours, &mut theirs, 8 * MIB).await;
+        assert!(engine.statistics().await.unwrap().stack.buffer_bytes > MIB);
         assert_eq!(pattern::verify(&mut ours).await.unwrap(), 3 * MIB);
-        assert!(ours.info().await.unwrap().bytes_received_by_copy > 0);
     });
 }
 

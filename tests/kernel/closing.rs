@@ -41,9 +41,19 @@ fn program(ending: &str, peer: SocketAddr) {
         stream.shutdown().await.unwrap();
         match ending {
             "exit" => process::exit(0),
+            "impatient" => {
+                let _held = std::io::stderr().lock();
+                process::exit(0)
+            }
             "task" => {
                 let listener = TcpListener::bind(&engine, ([0; 4], 80)).await.unwrap();
                 engine.spawn(async move { listener.accept().await });
+            }
+            "spurned" => {
+                drop(stream);
+                while engine.statistics().await.unwrap().stack.streams_undelivered == 0 {
+                    sleep(Duration::from_millis(10)).await;
+                }
             }
             "observer" => {
                 stream.set_observer(Exit).unwrap();
@@ -67,14 +77,25 @@ fn run_program(ending: &str) -> (Result<usize, ErrorKind>, String) {
     stream
         .set_read_timeout(Some(Duration::from_secs(if ending == "observer" { 1 } else { 60 })))
         .unwrap();
+    if ending == "spurned" {
+        stream.read_exact(&mut [0]).unwrap();
+        thread::sleep(Duration::from_secs(1));
+        drop(stream);
+        return (Ok(0), said_by(child));
+    }
     let mut read = || stream.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
     let early = (ending != "impatient").then(|| {
         thread::sleep(Duration::from_millis(300));
         read()
     });
+    let said = said_by(child);
+    (early.unwrap_or_else(read), said)
+}
+
+fn said_by(child: process::Child) -> String {
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "{ending}: {output:?}");
-    (early.unwrap_or_else(read), String::from_utf8(output.stderr).unwrap())
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
 }
 
 #[test]
@@ -98,10 +119,17 @@ fn an_exit_that_cannot_deliver_resets_the_peer_and_says_so() {
 }
 
 #[test]
-fn an_exit_from_inside_the_engine_does_not_hang_and_says_what_is_lost() {
+fn a_loss_that_no_call_returned_is_reported_at_the_end() {
     require_root!();
-    let (read, said) = run_program("observer");
-    assert!(read.is_err() && said.contains("unsent data is lost"), "{read:?}: {said}");
+    let (_, said) = run_program("spurned");
+    assert!(said.contains("1 stream(s) was never acknowledged"), "{said}");
+}
+
+#[test]
+fn an_exit_from_inside_the_engine_does_not_hang_and_says_so() {
+    require_root!();
+    let (_, said) = run_program("observer");
+    assert!(said.contains("can neither deliver nor reset"), "{said}");
 }
 
 #[test]

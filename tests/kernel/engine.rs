@@ -1,9 +1,8 @@
 //! An engine's start, sleep and end.
 
+use std::fs;
 use std::io::{ErrorKind, Read};
-use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use longhaul::{Config, Engine, Observer, Span, Stopped, TcpListener, TcpStream};
 use longhaul_testbed::{INTERFACE, Network, require_root};
@@ -12,7 +11,8 @@ use tokio::time::sleep;
 
 use crate::pattern::{self, transfer};
 use crate::{
-    MIB, assert_fails, connected, dial, own_address, roomy, runtime, scenario, shared_address,
+    MIB, assert_fails, connected, dial, is_alone, own_address, roomy, runtime, scenario,
+    shared_address,
 };
 
 #[test]
@@ -218,13 +218,8 @@ fn bad_settings_name_the_cause_and_the_cure() {
 fn a_hundred_engines_in_a_row_leak_nothing() {
     require_root!();
     // Descriptors and mappings are counted per process, so this test needs one to itself.
-    if env::var_os("LONGHAUL_TEST_ALONE").is_none() {
-        let name = "engine::a_hundred_engines_in_a_row_leak_nothing";
-        let mut alone = Command::new(env::current_exe().unwrap());
-        let output =
-            alone.args(["--exact", name]).env("LONGHAUL_TEST_ALONE", "1").output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        return assert!(report.contains("1 passed"), "{report}");
+    if !is_alone("engine::a_hundred_engines_in_a_row_leak_nothing") {
+        return;
     }
     scenario(Network::pair, async |network| {
         let mut levels = Vec::new();

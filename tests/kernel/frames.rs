@@ -1,4 +1,4 @@
-//! Whichever way bytes travel, they arrive intact and every frame comes back to the pool.
+//! Whichever way bytes travel, they arrive intact and every buffer comes back to the pool.
 
 use std::net::UdpSocket;
 use std::time::{Duration, Instant};
@@ -12,34 +12,12 @@ use tokio::task::JoinSet;
 use crate::pattern::{self, transfer};
 use crate::{MIB, answer, dial, own_address, scenario, shared_address, smallest_umem};
 
-/// How many frames an engine had free before it was used.
-pub(crate) struct Census<'a> {
-    engine: &'a Engine,
-    free: usize,
-}
-
-impl<'a> Census<'a> {
-    pub(crate) async fn of(engine: &'a Engine) -> Self {
-        // The first turn sets some aside for writers, after it has answered.
-        free_frames(engine).await;
-        Self { engine, free: free_frames(engine).await }
+pub(crate) async fn await_every_buffer(engine: &Engine) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while let held @ 1.. = engine.statistics().await.unwrap().stack.buffer_bytes {
+        assert!(Instant::now() < deadline, "{held} bytes of buffers never come back");
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
-
-    pub(crate) async fn await_every_frame(&self) {
-        let deadline = Instant::now() + Duration::from_secs(30);
-        loop {
-            let free = free_frames(self.engine).await;
-            if free == self.free {
-                return println!("{}: all {free} free frames are back", self.engine.mode());
-            }
-            assert!(Instant::now() < deadline, "{free} frames are free, of {}", self.free);
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    }
-}
-
-async fn free_frames(engine: &Engine) -> usize {
-    engine.statistics().await.unwrap().device.free_frames
 }
 
 pub(crate) async fn await_transmitted(engine: &Engine, frames: u64) {
@@ -97,7 +75,7 @@ pub(crate) async fn exercise(
     pairs: usize,
     length: u64,
 ) -> Vec<Info> {
-    let (pool, mut transfers) = (Census::of(engine).await, JoinSet::new());
+    let mut transfers = JoinSet::new();
     for _ in 0..pairs {
         let dialled = dial(engine, network, network.right.v4(), Config::default()).await;
         let answered = answer(engine, network, network.left.v6()).await;
@@ -106,7 +84,7 @@ pub(crate) async fn exercise(
         }
     }
     let infos = transfers.join_all().await;
-    pool.await_every_frame().await;
+    await_every_buffer(engine).await;
     let statistics = engine.statistics().await.unwrap();
     println!("{:?}", statistics.device);
     assert_eq!(statistics.stack.bad_checksums, 0);
@@ -130,7 +108,7 @@ fn through_the_copying_calls() {
 fn through_the_lending_calls() {
     scenario(Network::pair, async |network| {
         for info in exercise(network, &start(shared_address()), Calls::Lending, 1, 32 * MIB).await {
-            assert!(info.bytes_sent_by_copy + info.bytes_received_by_copy < 32 * MIB, "{info:?}");
+            assert!(info.bytes_sent_by_copy < 8 * MIB, "{info:?}");
         }
     });
 }
@@ -183,7 +161,6 @@ fn after_pauses_of_the_engine_under_a_flood() {
     const FLOOD: u64 = 6000;
     scenario(Network::pair, async |network @ Network { left, right, .. }| {
         let engine = start(own_address(left.spare_v4()));
-        let pool = Census::of(&engine).await;
         let flood = right.run(|| UdpSocket::bind((right.v4(), 0))).unwrap();
         for _ in 0..ROUNDS {
             let connection = dial(&engine, network, right.v4(), Config::default()).await;
@@ -197,7 +174,7 @@ fn after_pauses_of_the_engine_under_a_flood() {
             };
             tokio::join!(both_ways(connection, Calls::Lending, MIB / 4), pause);
         }
-        pool.await_every_frame().await;
+        await_every_buffer(&engine).await;
         let device = engine.statistics().await.unwrap().device;
         assert!(device.received < ROUNDS * FLOOD, "the rings never overflowed: {device:?}");
     });

@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::frames::Census;
+use crate::frames::await_every_buffer;
 use crate::pattern::{self, transfer};
 use crate::{MIB, PATIENCE, answer, connected, dial, own_address, runtime, scenario};
 
@@ -101,7 +101,6 @@ async fn soak_on(network: &Network, duration: Duration, period: Duration) {
     router.shell("echo 1 > /proc/sys/net/ipv6/conf/all/keep_addr_on_down");
     let builder = own_address(left.spare_v4()).address(Cidr::new(left.spare_v6(), 64).unwrap());
     let engine = builder.gateway(left.gateway_v4()).gateway(left.gateway_v6()).spawn().unwrap();
-    let pool = Census::of(&engine).await;
     let connections = [
         dial(&engine, network, right.v4(), Config::default()).await,
         dial(&engine, network, right.v6(), Config::default()).await,
@@ -118,7 +117,7 @@ async fn soak_on(network: &Network, duration: Duration, period: Duration) {
         assert!([received, sent] == theirs && sent > 0 && received > 0);
         total += sent + received;
     }
-    pool.await_every_frame().await;
+    await_every_buffer(&engine).await;
     let (downs, dropped) =
         (engine.statistics().await.unwrap().stack.link_outages, network.dropped());
     println!(

@@ -17,7 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use crate::{PATIENCE, own_address, pattern, runtime, scenario, shared_address};
+use crate::{PATIENCE, is_alone, own_address, pattern, runtime, scenario, shared_address};
 
 const MESSAGE: usize = 2000;
 /// What the heap may keep of a peak: some spare buffers, and tables at their least size.
@@ -97,14 +97,14 @@ async fn open_and_close(
     kernel.join().unwrap();
 }
 
-/// Waits out TIME-WAIT, and gives the number of free frames.
-async fn settle(engine: &Engine) -> usize {
+/// Waits out TIME-WAIT, and gives the memory that buffers still take.
+async fn settle(engine: &Engine) -> u64 {
     while engine.statistics().await.unwrap().connections > 0 {
         sleep(Duration::from_millis(20)).await;
     }
-    // The stack shrinks its tables within a second.
-    sleep(Duration::from_millis(1100)).await;
-    engine.statistics().await.unwrap().device.free_frames
+    // The stack shrinks its tables within two seconds.
+    sleep(Duration::from_millis(2100)).await;
+    engine.statistics().await.unwrap().stack.buffer_bytes
 }
 
 fn assert_memory_returns(
@@ -130,17 +130,17 @@ fn assert_memory_returns(
             .expect("the test hangs")
     };
     config.time_wait = Duration::from_millis(10);
-    let (_, frames_before) = run([1, 1], &config);
+    run([1, 1], &config);
     config.time_wait = time_wait;
     let mut outcome = Default::default();
     let heap = measure(|| outcome = run(size, &config));
-    let ((took, frames_after), [rounds, at_once]) = (outcome, size);
+    let ((took, buffer_bytes), [rounds, at_once]) = (outcome, size);
     println!(
         "{opener:?} opened {rounds} times {at_once} in {took:.1?}: the heap grew by {} KiB, and kept {} KiB",
         heap.bytes_max / 1024,
         heap.bytes_current / 1024
     );
-    assert_eq!(frames_after, frames_before);
+    assert_eq!(buffer_bytes, 0);
     assert!(heap.bytes_current < RETAINED_BYTES, "{heap:?}");
 }
 
@@ -187,6 +187,32 @@ fn closed_connections_keep_a_bounded_number_of_the_hosts_ports() {
         let statistics = engine.statistics().await.unwrap();
         assert!((1..4096 + 100).contains(&statistics.connections), "{statistics:?}");
         assert!(statistics.stack.time_wait_overflows > 800, "{statistics:?}");
+    });
+}
+
+#[test]
+fn peers_that_are_slow_to_close_do_not_use_up_the_descriptors() {
+    require_root!();
+    if !is_alone("load::peers_that_are_slow_to_close_do_not_use_up_the_descriptors") {
+        return;
+    }
+    setrlimit(Resource::Nofile, Rlimit { current: Some(1024), ..getrlimit(Resource::Nofile) })
+        .unwrap();
+    scenario(Network::pair, async |Network { right, .. }| {
+        let engine = shared_address().spawn().unwrap();
+        // Its connections are never accepted, and so never close.
+        let listener = right.run(|| Socket::new(Domain::IPV4, Type::STREAM, None)).unwrap();
+        let address = SocketAddr::new(right.v4(), 80);
+        listener.bind(&address.into()).and_then(|()| listener.listen(4096)).unwrap();
+        for _ in 0..30 {
+            let mut streams = JoinSet::new();
+            for _ in 0..100 {
+                let mut stream = TcpStream::connect(&engine, address).await.unwrap();
+                streams.spawn(async move { stream.finish().await.unwrap() });
+            }
+            streams.join_all().await;
+        }
+        assert_eq!(right.shell("ss -Htn state close-wait | wc -l").trim(), "3000");
     });
 }
 

@@ -21,9 +21,11 @@ mod paths;
 mod pattern;
 mod sockets;
 
+use std::env;
 use std::fmt::Debug;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
+use std::process::Command;
 use std::time::Duration;
 
 use longhaul::{Builder, Cidr, Config, Engine, TcpListener, TcpStream};
@@ -47,6 +49,19 @@ fn scenario(network: impl FnOnce() -> Network, test: impl AsyncFnOnce(&Network))
 fn in_guest(network: impl FnOnce() -> Network, test: impl AsyncFnOnce(&Network)) {
     assert!(on_nics(), "this test needs the guest's NICs and kernel; run scripts/guest");
     scenario(network, test);
+}
+
+/// Whether the test called `name` has this process to itself. If not, runs it in one that it has.
+fn is_alone(name: &str) -> bool {
+    const ALONE: &str = "LONGHAUL_TEST_ALONE";
+    let is_alone = env::var_os(ALONE).is_some();
+    if !is_alone {
+        let mut command = Command::new(env::current_exe().unwrap());
+        let output = command.args(["--exact", name]).env(ALONE, "1").output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(report.contains("1 passed"), "{report}");
+    }
+    is_alone
 }
 
 fn runtime() -> tokio::runtime::Runtime {

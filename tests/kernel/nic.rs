@@ -1,5 +1,6 @@
 //! What veth cannot show: a driver's resets, its hash, and other MTUs.
 
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use longhaul_testbed::{INTERFACE, Network};
 use longhaul_xdp_io::{Device, DeviceConfig, Interface, Program, Survey, Traffic};
 use tokio::time::sleep;
 
-use crate::frames::{Calls, Census, await_transmitted, both_ways, exercise};
+use crate::frames::{Calls, await_every_buffer, await_transmitted, both_ways, exercise};
 use crate::{MIB, assert_fails, connected, dial, in_guest, pattern, shared_address};
 
 fn set_mtu(network: &Network, mtu: usize) {
@@ -110,19 +111,18 @@ fn the_nics_hash_brings_each_answer_to_the_engine_that_connected() {
             println!("the driver shows its key: {shows_key}");
             let engines = shared_address().spawn_threads(&[0, 1]).unwrap();
             for engine in &engines {
-                let pool = Census::of(engine).await;
                 for peer in [network.right.v4(), network.right.v6()].repeat(10) {
                     let connection = dial(engine, network, peer, Config::default()).await;
                     both_ways(connection, Calls::Lending, 100_000).await;
                 }
-                pool.await_every_frame().await;
+                await_every_buffer(engine).await;
                 assert_eq!(engine.statistics().await.unwrap().frames_forwarded == 0, shows_key);
             }
         },
     );
 }
 
-/// Frames are kept, so that it shows if the driver writes into one again.
+/// No two packets are alike, so that it shows if the driver hands one over again.
 #[test]
 #[ignore = "`scripts/guest` runs it"]
 fn a_full_rx_ring_makes_the_driver_reuse_no_buffer() {
@@ -134,12 +134,16 @@ fn a_full_rx_ring_makes_the_driver_reuse_no_buffer() {
         network.await_links();
         let flood = right.run(|| UdpSocket::bind((right.v4(), 0))).unwrap();
         flood.set_broadcast(true).unwrap();
-        let mut kept = Vec::new();
-        while device.spare_frames() > 0 {
-            for _ in 0..6000 {
-                flood.send_to(&[0; 100], (Ipv4Addr::BROADCAST, 9)).unwrap();
+        let mut seen = HashSet::new();
+        for round in 0..3_u32 {
+            for number in 6000 * round..6000 * (round + 1) {
+                flood.send_to(&number.to_be_bytes().repeat(25), (Ipv4Addr::BROADCAST, 9)).unwrap();
             }
-            while device.receive(256, |frame, _| kept.push(frame)) > 0 {
+            let mut take = |frame: &mut [u8]| {
+                assert!(frame.len() != 142 || seen.insert(frame.to_vec()), "a packet came twice");
+                seen.len() % 256 != 0
+            };
+            while !device.receive(&mut take) {
                 device.flush().unwrap();
                 sleep(Duration::from_millis(5)).await;
             }

@@ -15,7 +15,7 @@ use crate::ends::join;
 const FRAME: usize = 1514;
 /// What TCP over IPv4 with timestamps puts in a full frame.
 pub const PAYLOAD: usize = 1448;
-const BATCH: usize = 64;
+const BURST: usize = 64;
 
 /// Bits of payload per second that arrive. Nobody writes or reads the payload, and both ends spin.
 pub fn measure(network: &Network, duration: Duration) -> io::Result<f64> {
@@ -55,21 +55,22 @@ fn send(device: &mut Device, destination: IpAddr, duration: Duration) -> Result<
     header[30..].copy_from_slice(&destination.octets());
     let start = Instant::now();
     while start.elapsed() < duration {
-        for _ in 0..device.transmit_room().min(BATCH) {
-            let mut frame = device.allocate().expect("the reserve outnumbers the TX ring");
-            frame.bytes_mut()[..header.len()].copy_from_slice(&header);
-            device.transmit(frame, FRAME);
-        }
+        device.transmit(device.transmit_room().min(BURST), |frame| {
+            frame[..header.len()].copy_from_slice(&header);
+            FRAME
+        });
         device.flush()?;
     }
     Ok(())
 }
 
 fn receive(device: &mut Device, duration: Duration) -> usize {
-    let (start, mut received, mut batch) = (Instant::now(), 0, Vec::with_capacity(BATCH));
+    let (start, mut received) = (Instant::now(), 0_usize);
     while start.elapsed() < duration {
-        received += device.receive(BATCH, |frame, _| batch.push(frame));
-        batch.drain(..).for_each(|frame| device.release(frame));
+        device.receive(|_| {
+            received += 1;
+            !received.is_multiple_of(BURST)
+        });
     }
     received
 }

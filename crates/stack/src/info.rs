@@ -222,9 +222,9 @@ pub struct Info {
     pub bytes_acknowledged: u64,
     /// Bytes of the stream received in order.
     pub bytes_received: u64,
-    /// Bytes whose first transmission cost a second copy, from the heap or from another frame.
+    /// Bytes written in small pieces that cost a further copy, to pack them together.
     pub bytes_sent_by_copy: u64,
-    /// Bytes received that cost a second copy, through the heap.
+    /// Bytes received that cost a further copy: for the same reason, or for MPTCP's checksums.
     pub bytes_received_by_copy: u64,
     /// Segments dropped for a wrong checksum.
     pub bad_checksums: u64,

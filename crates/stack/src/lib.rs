@@ -3,7 +3,6 @@
 //! **Internal to Longhaul.** The types shown here are stable as `longhaul` re-exports them. The
 //! hidden rest, such as `Host` and `Connection`, may change in any release.
 
-mod budget;
 mod buffer;
 mod checksum;
 mod config;
@@ -29,10 +28,10 @@ pub use trace::TraceSample;
 
 #[doc(hidden)]
 pub use {
-    budget::Budget,
-    buffer::{Reader, Spares, Writer},
+    buffer::{Chunk, Pool, Queue},
+    checksum::Sum,
     connection::{Connection, Setup, SubflowSetup},
-    device::{Device, Frame, MemoryDevice, MemoryFrame},
+    device::{BATCH, Device, MemoryDevice},
     host::{Capture, Event, Host, HostConfig, Identity, ListenerId},
     host::{PortSource, Resolution, Siblings, Status, StreamId, SynSender},
     mptcp::MptcpOptions,

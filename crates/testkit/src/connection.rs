@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use longhaul_stack::{
-    Budget, Burst, Codepoint, Config, Connection, Flags, Header, Instant, Setup, Timestamps,
+    Burst, Codepoint, Config, Connection, Flags, Header, Instant, Setup, Timestamps,
 };
 
 use crate::Dice;
@@ -16,7 +16,7 @@ pub fn any_setup(dice: &mut Dice, config: Config) -> Setup {
         setup.initial_sequence = u32::MAX - dice.below(50_000) as u32;
     }
     if dice.chance(0.2) {
-        setup.budget = Budget::new(dice.pick(&[0, 200_000]));
+        setup.budget = dice.pick(&[0, 200_000]);
     }
     setup
 }
@@ -92,4 +92,11 @@ pub fn act_as_application(dice: &mut Dice, connection: &mut Connection, now: Ins
         201..=400 => connection.consume(now, dice.pick(&[1, 5_000, u64::MAX])),
         _ => {}
     }
+}
+
+/// How far an application may write: a fixed send buffer's worth, or two bursts beyond what is sent.
+pub fn write_limit(connection: &Connection) -> u64 {
+    let fixed =
+        connection.config().send_buffer.map(|bytes| connection.acknowledged() + bytes.max(1));
+    fixed.unwrap_or(connection.sent() + (128 << 10))
 }

@@ -21,11 +21,9 @@ const MOST_BUFFERS_PER_PACKET: usize = 16;
 /// The longest IP packet that chains carry.
 pub(crate) const LARGEST_MTU: usize =
     MOST_BUFFERS_PER_PACKET * (LARGE_CHUNK - HEADROOM) - ETHERNET_HEADER - VLAN_TAG;
-/// Room for several batches of packets.
-const LARGEST_PACKET_RESERVE: usize = 1024;
-
-const DEFAULT_FRAMES: usize = 16_384;
-const DEFAULT_FRAMES_PER_QUEUE: usize = 2048;
+/// The RX rings hold this many packets in all by default, or this many each if that is more.
+const DEFAULT_RECEIVE_RINGS: usize = 4096;
+const DEFAULT_RECEIVE_RING: usize = 512;
 const FEWEST_FRAMES_PER_QUEUE: usize = 64;
 const LARGEST_RECEIVE_RING: usize = 4096;
 /// Enough for 300 µs at 10 Gb/s. A deeper ring only adds delay and cools the cache.
@@ -36,16 +34,15 @@ pub(crate) struct Layout {
     pub chunk: usize,
     /// How many chunks the UMEM has.
     pub buffers: usize,
-    /// The user's frames, unless the buffers serve as those.
-    pub packets: Option<Packets>,
+    /// The longest frame: one buffer's bytes, or a chain's.
+    pub frame_capacity: usize,
+    pub multi_buffer: bool,
     /// The size of each queue's RX ring.
     pub receive_ring: usize,
     /// How many buffers each queue is given to receive into.
     pub receive_buffers: usize,
     /// The size of the TX and completion rings.
     pub transmit_ring: usize,
-    /// Free frames that long-term holders must leave.
-    pub reserve: usize,
     pub huge_pages: bool,
 }
 
@@ -54,14 +51,6 @@ pub(crate) struct Layout {
 pub(crate) struct Binding {
     pub zero_copy: bool,
     pub multi_buffer: bool,
-}
-
-/// Frames on the heap, for packets that take several buffers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Packets {
-    pub frames: usize,
-    pub capacity: usize,
-    pub stride: usize,
 }
 
 /// How many UMEM buffers the longest packet of this MTU takes.
@@ -91,70 +80,45 @@ fn chunk_for(mtu: usize, zero_copy: bool) -> usize {
 }
 
 impl Layout {
+    /// Fits the rings, and a buffer for each of their entries, into `bytes`.
     pub(crate) fn plan(
         bytes: Option<usize>,
         mtu: usize,
         queues: u32,
-        binding: Binding,
+        Binding { zero_copy, multi_buffer }: Binding,
         quirks: Quirks,
     ) -> Result<Self, Error> {
-        if binding.multi_buffer {
-            return Self::plan_chains(bytes, mtu, queues);
-        }
-        let quirks = if binding.zero_copy { quirks } else { Quirks::default() };
-        Self::plan_chunks(bytes, chunk_for(mtu, binding.zero_copy), queues, quirks)
-    }
-
-    /// Gives a quarter of the frames to the fill rings, and keeps enough in reserve to replace
-    /// them all, so that neither receiving nor sending ever waits for a stream.
-    fn plan_chunks(
-        umem_bytes: Option<usize>,
-        chunk: usize,
-        queues: u32,
-        quirks: Quirks,
-    ) -> Result<Self, Error> {
-        let queue_count = queues as usize;
-        let set_aside = quirks.least_buffers * queue_count;
-        let needed = (FEWEST_FRAMES_PER_QUEUE * queue_count + set_aside) * chunk;
-        let frames = match umem_bytes {
-            None => DEFAULT_FRAMES.max(DEFAULT_FRAMES_PER_QUEUE * queue_count),
+        let chunk = if multi_buffer { LARGE_CHUNK } else { chunk_for(mtu, zero_copy) };
+        let links = if multi_buffer { buffers_per_packet(mtu) } else { 1 };
+        let least_buffers = if zero_copy && !multi_buffer { quirks.least_buffers } else { 0 };
+        let (count, set_aside) = (queues as usize, least_buffers * queues as usize);
+        let needed = (FEWEST_FRAMES_PER_QUEUE * links * count + set_aside) * chunk;
+        let (share, transmit_ring) = match bytes {
+            None => {
+                ((DEFAULT_RECEIVE_RINGS / count).max(DEFAULT_RECEIVE_RING), LARGEST_TRANSMIT_RING)
+            }
             Some(bytes) if bytes < needed => {
                 return Err(Error::UmemTooSmall { bytes, needed, queues });
             }
-            Some(bytes) => (bytes / chunk).min(u32::MAX as usize) - set_aside,
+            Some(bytes) => {
+                let buffers = bytes / chunk - set_aside;
+                let transmit_ring = ring_size(buffers / 8, LARGEST_TRANSMIT_RING);
+                ((buffers - transmit_ring) / count, transmit_ring)
+            }
         };
-        let share = ring_size(frames / 4 / queue_count, LARGEST_RECEIVE_RING);
-        // The driver's own buffers are safe if the rest cover both a full RX ring, and what we
-        // have taken from it and not yet replaced.
-        let receive_ring = if quirks.least_buffers > 0 { share / 2 } else { share };
-        let transmit_ring = ring_size(frames / 8, LARGEST_TRANSMIT_RING);
-        let reserve = share * queue_count;
+        let share = ring_size(share, LARGEST_RECEIVE_RING);
         Ok(Self {
             chunk,
-            buffers: frames + set_aside,
-            packets: None,
-            receive_ring,
-            receive_buffers: share + quirks.least_buffers,
+            buffers: share * count + set_aside + transmit_ring,
+            frame_capacity: if multi_buffer { longest_frame(mtu) } else { chunk - HEADROOM },
+            multi_buffer,
+            // The driver's own buffers are safe if the rest cover both a full RX ring, and what we
+            // have taken from it and not yet replaced.
+            receive_ring: if least_buffers > 0 { share / 2 } else { share },
+            receive_buffers: share + least_buffers,
             transmit_ring,
-            reserve,
             huge_pages: false,
         })
-    }
-
-    /// Has the same rings and as much memory, but keeps in the UMEM only what fills the rings.
-    fn plan_chains(bytes: Option<usize>, mtu: usize, queues: u32) -> Result<Self, Error> {
-        let needed =
-            FEWEST_FRAMES_PER_QUEUE * buffers_per_packet(mtu) * queues as usize * LARGE_CHUNK;
-        if let Some(bytes) = bytes.filter(|bytes| *bytes < needed) {
-            return Err(Error::UmemTooSmall { bytes, needed, queues });
-        }
-        let whole = Self::plan_chunks(bytes, LARGE_CHUNK, queues, Quirks::default())?;
-        let buffers = whole.receive_buffers * queues as usize + whole.transmit_ring;
-        let capacity = longest_frame(mtu);
-        let stride = capacity.next_multiple_of(64);
-        let frames = (whole.buffers - buffers) * whole.chunk / stride;
-        let reserve = (frames / 2).min(LARGEST_PACKET_RESERVE);
-        Ok(Self { buffers, packets: Some(Packets { frames, capacity, stride }), reserve, ..whole })
     }
 
     /// The bytes that are locked in memory.
@@ -173,9 +137,9 @@ impl Layout {
         self.chunk - HEADROOM
     }
 
-    /// The bytes of a user's frame.
-    pub(crate) fn frame_capacity(&self) -> usize {
-        self.packets.map_or(self.buffer_capacity(), |packets| packets.capacity)
+    /// The most descriptors that one packet takes.
+    pub(crate) fn longest_chain(&self) -> usize {
+        self.frame_capacity.div_ceil(self.buffer_capacity())
     }
 
     /// The frame that a ring's address points into.
@@ -202,12 +166,13 @@ mod tests {
     const COPY: Binding = Binding { zero_copy: false, multi_buffer: false };
 
     #[test]
-    fn streams_get_at_least_half_of_any_umem() {
+    fn every_ring_entry_has_a_buffer_within_the_memory_given() {
         for queues in [1, 3, 4, 64] {
             for bytes in [None, Some(queues as usize * 64 * 2048), Some(100_000_000)] {
                 let layout = Layout::plan(bytes, 1500, queues, COPY, Quirks::default()).unwrap();
                 let filling = layout.receive_ring * queues as usize;
-                assert!(filling + layout.reserve <= layout.buffers / 2, "{layout:?}");
+                assert_eq!(filling + layout.transmit_ring, layout.buffers);
+                assert!(layout.umem_bytes() <= bytes.unwrap_or(usize::MAX), "{layout:?}");
                 assert!(layout.receive_ring >= 16 && layout.transmit_ring >= 8, "{layout:?}");
             }
         }
@@ -226,22 +191,21 @@ mod tests {
     #[test]
     fn a_larger_mtu_gets_page_sized_chunks() {
         let capacity =
-            |mtu| Layout::plan(None, mtu, 1, COPY, Quirks::default()).unwrap().frame_capacity();
+            |mtu| Layout::plan(None, mtu, 1, COPY, Quirks::default()).unwrap().frame_capacity;
         assert_eq!([1500, 1774, 1775, 9000].map(capacity), [1792, 1792, 3840, 3840]);
     }
 
     #[test]
     fn chains_keep_within_the_memory_given_and_fit_the_smallest_rings() {
         for (mtu, queues) in [(3823, 1), (9000, 1), (9000, 5), (65_535, 1)] {
-            let Err(Error::UmemTooSmall { needed, .. }) = Layout::plan_chains(Some(1), mtu, queues)
-            else {
+            let chains = Binding { multi_buffer: true, ..COPY };
+            let plan = |bytes| Layout::plan(Some(bytes), mtu, queues, chains, Quirks::default());
+            let Err(Error::UmemTooSmall { needed, .. }) = plan(1) else {
                 panic!("one byte is too little");
             };
-            let layout = Layout::plan_chains(Some(needed), mtu, queues).unwrap();
-            let packets = layout.packets.unwrap();
-            assert!(layout.umem_bytes() + packets.frames * packets.stride <= needed);
+            let layout = plan(needed).unwrap();
+            assert!(layout.umem_bytes() <= needed && layout.frame_capacity <= u16::MAX.into());
             assert!(layout.transmit_ring >= 4 * buffers_per_packet(mtu), "{layout:?}");
-            assert!(layout.reserve >= 16 && packets.capacity <= u16::MAX.into(), "{layout:?}");
         }
     }
 

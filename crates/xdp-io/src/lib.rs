@@ -1,60 +1,71 @@
 //! Batched packet I/O over AF_XDP, behind a safe interface.
 //!
-//! **Internal to Longhaul.** [`Error`], [`Mode`] and [`Statistics`] are stable as `longhaul`
-//! re-exports them. The rest may change in any release, so depend on an exact version.
+//! **Internal to Longhaul:** it may change in any release.
 //!
-//! A [`Program`] on an [`Interface`] redirects the traffic that you [claim](Claim) and leaves the
-//! rest to the kernel. A [`Device`] receives that traffic from every queue, and sends, in
-//! [`Frame`]s from one pool. [`Netlink`] reads the kernel's addresses, routes and neighbours.
+//! A `Program` on an [`Interface`] redirects the traffic that you claim and leaves the rest to the
+//! kernel. A `Device` receives that traffic from every queue, and sends. Both need the `af-xdp`
+//! feature, and so clang and libelf. [`Netlink`] reads the kernel's addresses, routes and neighbours.
 //!
 //! ```no_run
 //! use longhaul_xdp_io::{Device, DeviceConfig, Interface, Program, Traffic};
 //!
 //! let program = Program::attach(Interface::by_name("eth1")?, Traffic::Everything)?;
 //! let mut device = Device::open(&program, &DeviceConfig::default())?;
-//! let mut batch = Vec::new();
 //! loop {
-//!     device.receive(device.transmit_room(), |frame, length| batch.push((frame, length)));
-//!     for (mut frame, length) in batch.drain(..) {
-//!         frame.bytes_mut()[..12].rotate_left(6); // Back to the sender.
-//!         device.transmit(frame, length);
-//!     }
-//!     device.flush()?;
+//!     device.receive(|packet| {
+//!         println!("{} bytes", packet.len());
+//!         true
+//!     });
 //! }
 //! # Ok::<(), longhaul_xdp_io::Error>(())
 //! ```
 
 #![allow(unsafe_code)]
+#![cfg_attr(not(feature = "af-xdp"), allow(dead_code, reason = "AF_XDP is the helpers' only user"))]
 
-mod claim;
-mod device;
+mod config;
 mod error;
-mod firewall;
-mod frame;
 mod interface;
-mod layout;
 mod link;
-#[cfg(any(test, feature = "memory"))]
-#[doc(hidden)]
-pub mod memory;
 mod netlink;
-mod pool;
-mod program;
-mod quirks;
-mod rings;
 mod rss;
-mod survey;
 mod sys;
 
-pub use claim::Claim;
-pub use device::{Device, DeviceConfig, Mode, Share, Statistics};
+pub use config::{DeviceConfig, Mode, Share, Statistics};
 pub use error::Error;
-pub use firewall::{Arrival, Firewall, Syn, Verdict};
-pub use frame::Frame;
 pub use interface::Interface;
 pub use link::LinkWatch;
 pub use netlink::{Netlink, Route};
-pub use program::{Program, Traffic};
 pub use rss::Rss;
-pub use survey::Survey;
 pub use sys::at_exit;
+
+#[cfg(feature = "af-xdp")]
+mod bpf;
+#[cfg(feature = "af-xdp")]
+mod claim;
+#[cfg(feature = "af-xdp")]
+mod device;
+#[cfg(feature = "af-xdp")]
+mod firewall;
+#[cfg(feature = "af-xdp")]
+mod layout;
+#[cfg(any(all(test, feature = "af-xdp"), feature = "memory"))]
+#[doc(hidden)]
+pub mod memory;
+#[cfg(feature = "af-xdp")]
+mod program;
+#[cfg(feature = "af-xdp")]
+mod quirks;
+#[cfg(feature = "af-xdp")]
+mod rings;
+#[cfg(feature = "af-xdp")]
+mod survey;
+
+#[cfg(feature = "af-xdp")]
+pub use {
+    claim::Claim,
+    device::Device,
+    firewall::{Arrival, Firewall, Syn, Verdict},
+    program::{Program, Traffic},
+    survey::Survey,
+};

@@ -4,15 +4,13 @@
 //! corrupt a buffer. It has no sockets to sleep on.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::ptr::NonNull;
 use std::slice;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::frame::Region;
 use crate::layout::{self, Binding, HEADROOM, Layout, NIC_BUFFER_UNIT};
 use crate::quirks::Quirks;
 use crate::rings::{self, Received};
-use crate::{Device, Error, Frame, Mode, Statistics};
+use crate::{Device, Error, Mode, Statistics};
 
 /// The longest chain that every kernel takes in copy mode.
 const LONGEST_CHAIN: usize = 18;
@@ -89,12 +87,12 @@ impl Driver {
             Binding { zero_copy, multi_buffer },
             Quirks::of_driver(Some(self.name)),
         )?;
-        let capacity = layout.buffer_capacity() as u16;
-        let umem = Region::on_heap(layout.chunk, capacity, layout.buffers as u32);
+        let mut umem = vec![0; layout.umem_bytes()];
         let rings = Rings {
             driver: self,
             layout,
-            first: umem.first(),
+            first: umem.as_mut_ptr(),
+            _umem: umem,
             lanes: [incoming.clone(), outgoing.clone()],
             queues: (0..self.queues).map(|_| Queue::default()).collect(),
             held: BTreeSet::new(),
@@ -110,13 +108,8 @@ impl Driver {
             drops: 0,
         };
         let mode = Mode { native: true, zero_copy, multi_buffer };
-        Ok(Device::new(rings::Rings::Memory(rings), umem, layout, mode, self.mtu))
+        Ok(Device::new(rings::Rings::Memory(rings), layout, mode, self.mtu))
     }
-}
-
-/// How many of a device's frames and buffers are neither free nor in a fill ring.
-pub fn in_use(device: &Device) -> usize {
-    device.in_use()
 }
 
 #[derive(Default)]
@@ -128,8 +121,9 @@ struct Queue {
 pub(crate) struct Rings {
     driver: Driver,
     layout: Layout,
-    /// The first buffer. The device that has these rings keeps it valid.
-    first: NonNull<u8>,
+    /// The first buffer. Moving a vector, unlike a box, leaves pointers into it valid.
+    first: *mut u8,
+    _umem: Vec<u8>,
     lanes: [Lane; 2],
     queues: Vec<Queue>,
     /// The buffers that are in a ring.
@@ -154,6 +148,10 @@ unsafe impl Send for Rings {}
 impl Rings {
     pub(crate) fn queues(&self) -> usize {
         self.queues.len()
+    }
+
+    pub(crate) fn first_buffer(&self) -> *mut u8 {
+        self.first
     }
 
     pub(crate) fn receive(
@@ -181,7 +179,7 @@ impl Rings {
     fn arrive(&mut self, packet: &[u8]) {
         let Driver { receive_bytes, receive_offset, zero_copy, .. } = self.driver;
         let (unit, chained) =
-            (if zero_copy { NIC_BUFFER_UNIT } else { 1 }, self.layout.packets.is_some());
+            (if zero_copy { NIC_BUFFER_UNIT } else { 1 }, self.layout.multi_buffer);
         let room = self.layout.buffer_capacity() / unit * unit - receive_offset;
         let parts = packet.chunks(receive_bytes.min(room));
         let (count, queue) = (parts.len(), self.arrived % self.queues.len());
@@ -230,12 +228,11 @@ impl Rings {
         self.has_buffers |= self.queues.iter().all(|queue| !queue.fill.is_empty());
     }
 
-    pub(crate) unsafe fn stage(&mut self, buffer: &mut Frame, length: usize, continues: bool) {
+    pub(crate) unsafe fn stage(&mut self, index: usize, length: usize, continues: bool) {
         assert!((1..=self.layout.buffer_capacity()).contains(&length), "an invalid descriptor");
-        assert!(!continues || self.layout.packets.is_some(), "a chain without XDP_USE_SG");
-        assert_eq!(buffer.bytes().as_ptr(), self.pointer(self.address(buffer.index())));
-        self.hold(buffer.index());
-        self.staged.push(Received { address: self.address(buffer.index()), length, continues });
+        assert!(!continues || self.layout.multi_buffer, "a chain without XDP_USE_SG");
+        self.hold(index);
+        self.staged.push(Received { address: self.address(index), length, continues });
     }
 
     pub(crate) fn submit(&mut self) {
@@ -297,6 +294,6 @@ impl Rings {
     }
 
     fn pointer(&self, address: usize) -> *mut u8 {
-        self.first.as_ptr().wrapping_add(address - HEADROOM)
+        self.first.wrapping_add(address - HEADROOM)
     }
 }

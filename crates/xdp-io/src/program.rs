@@ -5,7 +5,7 @@ use std::sync::Arc;
 use libbpf_rs::libbpf_sys::{BPF_F_XDP_HAS_FRAGS, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
 use libbpf_rs::{MapCore, MapFlags, MapHandle, Object, ObjectBuilder};
 
-use crate::{Error, Firewall, Interface, layout, sys};
+use crate::{Error, Firewall, Interface, bpf, layout};
 
 /// libbpf reads the object in place, and so needs it aligned.
 #[repr(align(8))]
@@ -142,7 +142,7 @@ fn load(queues: u32, arrivals: u32, takes_chains: bool) -> libbpf_rs::Result<Obj
 
 /// Returns the link, and whether it is native.
 fn link(program: BorrowedFd<'_>, interface: &Interface) -> Result<(OwnedFd, bool), Error> {
-    let attach = |mode| sys::link_xdp(program, interface.index, mode);
+    let attach = |mode| bpf::link_xdp(program, interface.index, mode);
     let native = attach(XDP_FLAGS_DRV_MODE).map(|link| (link, true));
     native.or_else(|_| attach(XDP_FLAGS_SKB_MODE).map(|link| (link, false))).map_err(|cause| {
         match cause.raw_os_error() {

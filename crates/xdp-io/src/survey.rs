@@ -5,9 +5,10 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
+use crate::bpf::{self, XdpState};
 use crate::layout::{self, Binding, ETHERNET_HEADER, Layout};
 use crate::quirks::Quirks;
-use crate::sys::{self, Setting, XdpState};
+use crate::sys::{self, Setting};
 use crate::{Error, Interface};
 
 /// The first kernel with `XDP_USE_SG`.
@@ -70,7 +71,7 @@ impl Survey {
     pub fn of(interface: &Interface) -> Result<Self, Error> {
         let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
         let xdp =
-            sys::query_xdp(interface.index).map_err(Error::during("look for XDP programs"))?;
+            bpf::query_xdp(interface.index).map_err(Error::during("look for XDP programs"))?;
         let declares =
             |action| (version(&kernel) >= DECLARING_KERNEL).then_some(xdp.declares(action));
         let read = |setting| sys::ethtool(&interface.name, setting).ok();
@@ -95,7 +96,7 @@ impl Survey {
             receive_ring: read(Setting::Rings).map(|words| [words[5], words[1]]),
             large_receive: flags.map(|words| words[1] & FLAG_LARGE_RECEIVE != 0),
             strips_vlan_tags: flags.map(|words| words[1] & FLAG_VLAN_STRIPPING != 0),
-            usable_mtu: interface.mtu.min(layout.frame_capacity() - ETHERNET_HEADER),
+            usable_mtu: interface.mtu.min(layout.frame_capacity - ETHERNET_HEADER),
             multi_buffer,
             native_multi_buffer: xdp.declares(XdpState::RECEIVE_CHAINS),
             zero_copy_multi_buffer: xdp.zero_copy_chain as usize >= links.max(2),

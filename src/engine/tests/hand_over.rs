@@ -1,4 +1,4 @@
-//! The hand-over between an engine and its tasks: mailboxes, the ready list, the depot, and sleep.
+//! The hand-over between an engine and its tasks: mailboxes, the ready list, and sleep.
 //!
 //! The sockets, the core and the stack are the real ones. Only the clock and the rings are not.
 
@@ -8,18 +8,16 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use longhaul_stack::{Event, Instant, Span, StreamId};
-use longhaul_xdp_io::memory;
 use loom::future::block_on;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::model::{check, spawn};
 use super::{address, cores, handle};
-use crate::engine::{Core, Stopped};
-use crate::stream::Attachment;
+use crate::engine::Core;
+use crate::handover::model::{check, spawn};
+use crate::handover::{Attachment, Stopped};
 use crate::{Config, TcpStream};
 
-/// 64 frames, of which writers can have 32 at a time.
-const MEMORY: usize = 128 << 10;
+const RING: usize = 16;
 /// Delayed ACKs fire. Retransmissions and probes do not, so they cannot hide a lost wake-up.
 const HORIZON: Span = Span::from_millis(50);
 
@@ -32,9 +30,9 @@ struct Peer {
 }
 
 impl Peer {
-    /// Returns whether any frame came.
-    fn turn(&mut self, now: Instant) -> bool {
-        let (arrived, host) = (self.core.receive(now), &mut self.core.host);
+    /// Returns whether any frame came or went.
+    fn poll(&mut self, now: Instant) -> bool {
+        let (arrived, host) = (self.core.stack.receive(now), &mut self.core.stack);
         while let Some(event) = host.poll_event() {
             if let Event::Listener(listener) = event {
                 self.stream = host.accept(listener);
@@ -51,8 +49,9 @@ impl Peer {
             }
         }
         host.transmit(now);
-        host.device_mut().device.flush().unwrap();
-        arrived > 0 || host.has_output()
+        let sent = host.device().is_transmitting();
+        host.device_mut().flush(now).unwrap();
+        arrived > 0 || sent || host.has_output()
     }
 }
 
@@ -63,16 +62,14 @@ struct Link {
 }
 
 impl Link {
-    /// Takes turns until nothing is due.
+    /// Polls until nothing is due.
     fn settle(&mut self) {
         loop {
-            self.core.receive(self.now);
-            self.core.turn(self.now).unwrap();
-            let sent = self.peer.core.device().statistics().transmitted;
-            if self.peer.turn(self.now) || self.peer.core.device().statistics().transmitted > sent {
+            self.core.poll(self.now).unwrap();
+            if self.peer.poll(self.now) {
                 continue;
             }
-            let deadlines = [self.core.poll_timeout(self.now), self.peer.core.host.poll_timeout()];
+            let deadlines = [self.core.poll_timeout(self.now), self.peer.core.stack.poll_timeout()];
             match deadlines.into_iter().flatten().min().filter(|due| *due <= self.now + HORIZON) {
                 Some(due) => self.now = self.now.max(due),
                 None => return,
@@ -97,9 +94,10 @@ impl Link {
 
 /// An established connection, and its engine, which has yet to be run.
 fn connect(config: Config, greeting: usize) -> (TcpStream, Link) {
-    let [mut core, mut far] = cores(memory::Driver::with_mtu(1500), MEMORY);
-    far.host.listen(address(1), Arc::default(), 1).unwrap();
-    let attachment: Attachment = core.connect(Instant::ZERO, address(1), Some(config)).unwrap();
+    let [mut core, mut far] = cores(RING);
+    far.stack.listen(address(1), Arc::default(), 1).unwrap();
+    let attachment: Attachment =
+        core.connect(Instant::ZERO, address(1), Some(config.into())).unwrap();
     let engine = handle(&core);
     let peer = Peer { core: far, stream: None, greeting, received: Vec::new() };
     let mut link = Link { core, peer, now: Instant::ZERO };
@@ -166,7 +164,7 @@ fn a_writer_that_waits_for_room_is_woken() {
 }
 
 #[test]
-fn a_writer_that_waits_for_frames_is_woken() {
+fn a_writer_that_fills_the_ring_is_served() {
     check(|| {
         let mut config = Config::default();
         (config.send_buffer, config.pacing) = (Some(1 << 20), false);

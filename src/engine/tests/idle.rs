@@ -6,13 +6,12 @@ use std::task::{Context, Poll, Waker};
 
 use allocation_counter::measure;
 use longhaul_stack::{Instant, Span};
-use longhaul_xdp_io::memory;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::sync::mpsc;
 
 use super::{address, cores, handle};
 use crate::engine::Core;
-use crate::stream::Attachment;
+use crate::handover::{Attachment, Registration};
 use crate::{Config, Engine, ReadHalf, TcpStream, WriteHalf};
 
 /// A power of two, so that a second lot just fills the tables that it doubles.
@@ -25,41 +24,41 @@ struct Link {
     cores: [Core; 2],
     engine: Engine,
     arrivals: mpsc::Receiver<Attachment>,
+    _listener: Registration,
     now: Instant,
 }
 
 impl Link {
     fn new() -> Self {
-        let mut cores = cores(memory::Driver::with_mtu(1500), 4 << 20);
+        let mut cores = cores(256);
         let (sender, arrivals) = mpsc::channel(1);
-        cores[1].listen(address(1), Config::default(), sender, None).unwrap();
-        Self { engine: handle(&cores[0]), cores, arrivals, now: Instant::ZERO }
+        let _listener = cores[1].listen(address(1), Arc::default(), sender, None).unwrap();
+        Self { engine: handle(&cores[0]), cores, arrivals, _listener, now: Instant::ZERO }
     }
 
-    fn turn(&mut self) {
+    fn poll(&mut self) {
         self.now += Span::from_micros(100);
         for core in &mut self.cores {
-            core.receive(self.now);
-            core.turn(self.now).unwrap();
+            core.poll(self.now).unwrap();
         }
     }
 
-    /// Takes only the turns that the engines ask for.
+    /// Takes only the polls that the engines ask for.
     fn wait(&mut self, span: Span) {
         let end = self.now + span;
-        (0..4).for_each(|_| self.turn());
+        (0..4).for_each(|_| self.poll());
         while let Some(due) = self.cores.iter().filter_map(|core| core.poll_timeout(self.now)).min()
             && due < end
         {
             self.now = self.now.max(due);
-            (0..2).for_each(|_| self.turn());
+            (0..2).for_each(|_| self.poll());
         }
         self.now = self.now.max(end);
     }
 
     fn connect(&mut self) -> [TcpStream; 2] {
         let dialled = self.cores[0].connect(self.now, address(1), None).unwrap();
-        (0..3).for_each(|_| self.turn());
+        (0..3).for_each(|_| self.poll());
         let accepted = self.arrivals.try_recv().unwrap();
         [dialled, accepted].map(|attachment| TcpStream::new(attachment, self.engine.clone()))
     }
@@ -82,15 +81,12 @@ impl Link {
                 let _ = Pin::new(stream).poll_read(context, &mut target);
                 *unread -= target.filled().len();
             }
-            (0..8).for_each(|_| self.turn());
+            (0..8).for_each(|_| self.poll());
         }
     }
 
-    /// Not counting those that the engines keep ready for writers.
-    fn frames_in_use(&self) -> usize {
-        let in_use =
-            |core: &Core| memory::in_use(core.device()) - core.member.inbox().lock().depot.frames();
-        self.cores.iter().map(in_use).sum()
+    fn buffer_bytes(&self) -> u64 {
+        self.cores.iter().map(|core| core.stack.pool().used()).sum()
     }
 }
 
@@ -99,18 +95,18 @@ fn bytes_each<Lot>(mut open: impl FnMut(&mut Link) -> Lot) -> i64 {
     let mut link = Link::new();
     let (_first, mut second) = (open(&mut link), None);
     let heap = measure(|| second = Some(open(&mut link)));
-    assert_eq!(link.frames_in_use(), 0);
+    assert_eq!(link.buffer_bytes(), 0);
     heap.bytes_current / (2 * PAIRS) as i64
 }
 
 fn bare_connections(link: &mut Link) {
     let (config, mut to) = (Arc::new(Config::default()), address(1));
-    to.set_port(81 + link.cores[1].host.connections() as u16);
-    let listener = link.cores[1].host.listen(to, config.clone(), PAIRS).unwrap();
+    to.set_port(81 + link.cores[1].stack.connections() as u16);
+    let listener = link.cores[1].stack.listen(to, config.clone(), PAIRS).unwrap();
     for _ in 0..PAIRS {
-        link.cores[0].host.connect(link.now, None, to, config.clone()).unwrap();
-        (0..3).for_each(|_| link.turn());
-        link.cores[1].host.accept(listener).unwrap();
+        link.cores[0].stack.connect(link.now, None, to, config.clone()).unwrap();
+        (0..3).for_each(|_| link.poll());
+        link.cores[1].stack.accept(listener).unwrap();
     }
     link.wait(Span::from_secs(6));
 }
@@ -120,13 +116,13 @@ fn sockets_after(link: &mut Link, length: usize) -> Vec<TcpStream> {
     streams.shrink_to_fit();
     link.exchange(&mut streams, length);
     link.wait(Span::from_millis(500));
-    assert_eq!(link.frames_in_use(), 0, "frames return at once");
+    assert_eq!(link.buffer_bytes(), 0, "buffers return at once");
     link.wait(Span::from_millis(5500));
     streams
 }
 
 #[test]
-fn an_idle_socket_holds_no_frame_and_little_memory_whatever_it_has_carried() {
+fn an_idle_socket_holds_no_buffer_and_little_memory_whatever_it_has_carried() {
     let bare = bytes_each(bare_connections);
     let [unused, after_bulk] =
         [0, BULK].map(|length| bytes_each(|link| sockets_after(link, length)));
@@ -135,17 +131,43 @@ fn an_idle_socket_holds_no_frame_and_little_memory_whatever_it_has_carried() {
 }
 
 #[test]
-fn a_heartbeat_keeps_only_the_short_queues_that_it_needs() {
+fn a_heartbeat_keeps_none_of_the_memory_of_earlier_bulk_data() {
     let mut link = Link::new();
     let mut streams = link.connect();
-    let mailbox = streams[0].attachment().mailbox.clone();
-    link.exchange(&mut streams, 20 * BULK);
-    assert!(mailbox.lock().capacity() > 100);
-    for _ in 0..7 {
-        link.wait(Span::from_secs(1));
-        link.exchange(&mut streams, 1);
+    let heap = measure(|| {
+        link.exchange(&mut streams, 20 * BULK);
+        for _ in 0..7 {
+            link.wait(Span::from_millis(500));
+            link.exchange(&mut streams, 1);
+        }
+    });
+    assert!(heap.bytes_max > 20 * BULK as u64 && heap.bytes_current < 32 << 10, "{heap:?}");
+}
+
+#[test]
+fn a_task_that_retries_on_a_failed_stream_lets_others_run() {
+    let mut link = Link::new();
+    let [mut stream, peer] = link.connect();
+    peer.abort();
+    link.wait(Span::from_millis(1));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    for call in 0..4 {
+        let retry = async {
+            for _ in 0..1000 {
+                let outcome = match call {
+                    0 => stream.read_u8().await.map(drop),
+                    1 => stream.write_u8(0).await,
+                    2 => stream.shutdown().await,
+                    _ => stream.finish().await,
+                };
+                assert!(outcome.is_err());
+            }
+        };
+        let yielded = runtime.block_on(async {
+            tokio::select! { biased; () = retry => false, () = std::future::ready(()) => true }
+        });
+        assert!(yielded, "call {call}");
     }
-    assert!((1..=16).contains(&mailbox.lock().capacity()));
 }
 
 #[test]
@@ -153,5 +175,5 @@ fn sockets_are_small_and_may_go_to_any_thread() {
     fn size<T: Send + Sync + Unpin + 'static>() -> usize {
         size_of::<T>() / size_of::<usize>()
     }
-    assert_eq!([size::<ReadHalf>(), size::<WriteHalf>(), size::<TcpStream>()], [2, 1, 3]);
+    assert_eq!([size::<ReadHalf>(), size::<WriteHalf>(), size::<TcpStream>()], [7, 1, 8]);
 }

@@ -4,24 +4,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use longhaul_stack::Span;
-use longhaul_xdp_io::memory;
+use longhaul_xdp_io::memory::{self, Lane};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::runtime;
 
-use super::{address, cores};
-use crate::engine::clock::Clock;
-use crate::engine::driver::Driver;
-use crate::engine::{Core, Handle, Handles};
+use super::{address, host_config};
+use crate::backend::{Backend, OwnAddresses};
+use crate::engine::{Group, Handle, Handles, Pace};
+use crate::xdp::{Monotonic, XdpNic};
 use crate::{Engine, Info, TcpListener, TcpStream};
 
 const LENGTH: usize = 16 << 20;
 
-fn start(core: Core) -> Engine {
-    let (mode, mtu) = (core.device().mode(), core.device().mtu());
-    // There is no socket to sleep on, so it spins.
-    let driver = Arc::new(Driver::new(core, Clock::start(), true, Span::ZERO));
-    tokio::spawn(driver.clone().run(Vec::new()));
-    let runtime = tokio::runtime::Handle::current();
-    Engine::first_of(Handles(vec![Handle { driver, runtime, mode, mtu }]))
+/// Two engines on simulated AF_XDP rings, with `bytes` of UMEM each.
+fn engines(driver: memory::Driver, bytes: usize) -> [Engine; 2] {
+    let (lanes, clock) = ([Lane::default(), Lane::default()], Monotonic::start());
+    [0, 1].map(|side| {
+        let device = driver.open(bytes, &lanes[side], &lanes[1 - side]).unwrap();
+        let mut config = host_config(side as u8);
+        config.mtu = device.mtu() as u16;
+        let (nic, addressing) = (Box::new(XdpNic::new(device, clock)), Box::new(OwnAddresses(())));
+        let backend = Backend { nic, addressing, clock: Arc::new(clock), helpers: Vec::new() };
+        // There is no socket to sleep on, so it spins.
+        let (pace, runtime) =
+            (Pace { busy_poll: true, linger: Span::ZERO }, runtime::Handle::current());
+        let (handle, _) =
+            Handle::start(backend, config, None, Group::alone(), pace, runtime).unwrap();
+        Engine::first_of(Handles(vec![handle]))
+    })
 }
 
 /// Sends and receives `data` at once.
@@ -33,18 +43,9 @@ async fn exchange(mut stream: TcpStream, data: &[u8]) -> Info {
     stream.info().await.unwrap()
 }
 
-/// Not counting those that the engine keeps ready for writers.
-async fn frames_in_use(engine: &Engine) -> usize {
-    let count = |core: &mut Core, _| {
-        let ready = core.member.inbox().lock().depot.frames();
-        Ok(memory::in_use(core.device()) - ready)
-    };
-    engine.inbox().ask(count).await.unwrap()
-}
-
 /// Returns what the connecting end says of the transfer.
 async fn transfer(driver: memory::Driver, memory: usize) -> Info {
-    let engines = cores(driver, memory).map(start);
+    let engines = engines(driver, memory);
     assert!(engines[0].mode().multi_buffer && engines[0].mtu() == driver.mtu);
     let data: Vec<u8> = (0..LENGTH as u32 / 4).flat_map(u32::to_be_bytes).collect();
     let whole = async {
@@ -53,19 +54,19 @@ async fn transfer(driver: memory::Driver, memory: usize) -> Info {
         let (server, _) = listener.accept().await.unwrap();
         let (info, _) = tokio::join!(exchange(client, &data), exchange(server, &data));
         for engine in &engines {
-            while frames_in_use(engine).await > 0 {}
+            while engine.statistics().await.unwrap().stack.buffer_bytes > 0 {}
             assert_eq!(engine.statistics().await.unwrap().stack.bad_checksums, 0);
         }
         info
     };
     let info = tokio::time::timeout(Duration::from_secs(60), whole).await;
-    let info = info.expect("the transfer stalls, or a frame never returns");
+    let info = info.expect("the transfer stalls, or a buffer never returns");
     assert_eq!(info.mss as usize, driver.mtu - 52);
     info
 }
 
 #[tokio::test]
-async fn a_transfer_at_mtu_8000_or_9000_uses_whole_packets_and_returns_every_frame() {
+async fn a_transfer_at_mtu_8000_or_9000_uses_whole_packets_and_returns_every_buffer() {
     for mtu in [8000, 9000] {
         let info = transfer(memory::Driver::with_mtu(mtu), 32 << 20).await;
         assert!(info.bytes_sent_by_copy < LENGTH as u64 / 2, "{info:?}");

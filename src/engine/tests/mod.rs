@@ -1,48 +1,51 @@
-//! Engines on simulated rings, which need no kernel.
+//! Engines on a link in memory, which need no kernel.
 
+mod fairness;
 mod hand_over;
 mod idle;
 mod jumbo;
-pub(super) mod model;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
 use longhaul_stack::wire::Mac;
-use longhaul_stack::{Cidr, Host, HostConfig, Instant};
-use longhaul_xdp_io::memory::{Driver, Lane};
+use longhaul_stack::{Cidr, Host, HostConfig, Instant, MemoryDevice};
 use tokio::runtime::{self, Runtime};
 
-use super::addressing::Addressing;
-use super::clock::Clock;
-use super::group::Group;
-use super::{Core, Engine, Handle, Handles, Nic, driver};
+use super::{Core, Driver, Engine, Group, Handle, Handles, Pace};
+use crate::backend::{Backend, memory};
 
 fn address(side: u8) -> SocketAddr {
     ([10, 0, 0, side + 1], 80).into()
 }
 
-/// The cores of two engines on one link, with `bytes` of frames each.
-fn cores(driver: Driver, bytes: usize) -> [Core; 2] {
-    let (lanes, mac) = ([Lane::default(), Lane::default()], |side| Mac([2, 0, 0, 0, 0, side]));
-    [0, 1].map(|side: u8| {
-        let [incoming, outgoing] = [side, 1 - side].map(|side| &lanes[usize::from(side)]);
-        let device = driver.open(bytes, incoming, outgoing).unwrap();
-        let mut config = HostConfig::new(mac(side), [side; 16]);
-        config.mtu = device.mtu() as u16;
-        config.addresses.push(Cidr::new(address(side).ip(), 24).unwrap());
-        let mut host = Host::new(config, Nic::new(device)).unwrap();
-        host.set_neighbour(Instant::ZERO, address(1 - side).ip(), mac(1 - side));
-        let member = Group::members(1, None).next().unwrap();
-        Core::new(host, Addressing::Own { _claims: Arc::new([]) }, member)
+fn mac(side: u8) -> Mac {
+    Mac([2, 0, 0, 0, 0, side])
+}
+
+fn host_config(side: u8) -> HostConfig {
+    let mut config = HostConfig::new(mac(side), [side; 16]);
+    config.addresses.push(Cidr::new(address(side).ip(), 24).unwrap());
+    config
+}
+
+/// The cores of two engines on one link, whose rings hold `frames`.
+fn cores(frames: usize) -> [Core; 2] {
+    let mut sides = 0..;
+    memory::link([(); 2].map(|()| MemoryDevice::new(frames, frames, 1500))).map(|backend| {
+        let (side, Backend { nic, addressing, .. }) = (sides.next().unwrap(), backend);
+        let mut stack = Host::new(host_config(side), nic).unwrap();
+        stack.set_neighbour(Instant::ZERO, address(1 - side).ip(), mac(1 - side));
+        Core::new(stack, addressing, Group::alone())
     })
 }
 
-/// A handle for a core whose turns the test takes itself.
+/// A handle for a core that the test polls itself.
 fn handle(core: &Core) -> Engine {
     static RUNTIME: LazyLock<Runtime> =
         LazyLock::new(|| runtime::Builder::new_current_thread().build().unwrap());
-    let driver = Arc::new(driver::Driver::ended(core.member.clone(), Clock::start()));
-    let (mode, mtu) = (core.device().mode(), core.device().mtu());
-    Engine::first_of(Handles(vec![Handle { driver, runtime: RUNTIME.handle().clone(), mode, mtu }]))
+    let clock = Arc::new(tokio::time::Instant::now());
+    let driver = Arc::new(Driver::new(None, core.member.clone(), clock, Pace::default()));
+    let (runtime, mode) = (RUNTIME.handle().clone(), Default::default());
+    Engine::first_of(Handles(vec![Handle { driver, runtime, mode, mtu: 1500 }]))
 }

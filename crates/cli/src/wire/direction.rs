@@ -5,12 +5,10 @@
 
 use longhaul_cc::{Instant, Span};
 use longhaul_lab::link::{DelayLine, Fate, LinkModel};
-use longhaul_xdp_io::{Device, Error, Frame};
+use longhaul_stack::BATCH;
+use longhaul_xdp_io::{Device, Error};
 
 use super::frame;
-
-/// Taking more frames at once would hold up those that are due.
-const BATCH: usize = 256;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
@@ -37,7 +35,6 @@ pub(super) struct Direction {
     pub(super) warned: Counts,
     model: LinkModel,
     line: DelayLine<Vec<u8>>,
-    batch: Vec<(Frame, usize)>,
     spare_buffers: Vec<Vec<u8>>,
 }
 
@@ -50,7 +47,6 @@ impl Direction {
             warned: Counts::default(),
             model,
             line: DelayLine::default(),
-            batch: Vec::with_capacity(BATCH),
             spare_buffers: Vec::new(),
         }
     }
@@ -60,13 +56,13 @@ impl Direction {
     }
 
     pub(super) fn receive(&mut self, input: &mut Device, now: Instant) {
-        let mut batch = std::mem::take(&mut self.batch);
-        input.receive(BATCH, |frame, length| batch.push((frame, length)));
-        for (frame, length) in batch.drain(..) {
-            self.offer(&frame.bytes()[..length], now);
-            input.release(frame);
-        }
-        self.batch = batch;
+        // Taking more frames at once would hold up those that are due.
+        let mut left = BATCH;
+        input.receive(|frame| {
+            self.offer(frame, now);
+            left -= 1;
+            left > 0
+        });
     }
 
     fn offer(&mut self, bytes: &[u8], now: Instant) {
@@ -90,16 +86,16 @@ impl Direction {
     pub(super) fn transmit(&mut self, output: &mut Device, now: Instant) -> Result<(), Error> {
         for _ in 0..output.transmit_room().min(BATCH) {
             let due = self.next_due();
-            let Some(mut frame) = (due <= now).then(|| output.allocate()).flatten() else { break };
-            let buffer = self.line.pop_due(now).unwrap_or_default();
-            if let Some(room) = frame.bytes_mut().get_mut(..buffer.len()) {
-                room.copy_from_slice(&buffer);
-                output.transmit(frame, buffer.len());
+            let Some(buffer) = self.line.pop_due(now) else { break };
+            if buffer.len() <= output.frame_capacity() {
+                output.transmit(1, |frame| {
+                    frame[..buffer.len()].copy_from_slice(&buffer);
+                    buffer.len()
+                });
                 self.counts.forwarded += 1;
                 self.counts.late += u64::from(now - due > self.tolerance);
                 self.counts.worst_lateness = self.counts.worst_lateness.max(now - due);
             } else {
-                output.release(frame);
                 self.counts.dropped += 1;
             }
             self.spare_buffers.push(buffer);

@@ -272,7 +272,10 @@ fn write(connection: &mut Connection, unwritten: &mut u64) {
         return;
     }
     let len = match connection.config().send_buffer {
-        Some(_) => connection.write_limit().saturating_sub(connection.written()).min(*unwritten),
+        Some(bytes) => {
+            let held = connection.written() - connection.acknowledged();
+            bytes.max(1).saturating_sub(held).min(*unwritten)
+        }
         None => *unwritten,
     };
     connection.write(len);

@@ -89,7 +89,7 @@ impl Simulator<'_, '_> {
             EntryCount::PacketWalk => {
                 let header = &self.hold.get(packet).segment.header;
                 let bytes = connection.acknowledged() - acknowledged + bytes_walked(header);
-                bytes.div_ceil(connection.segment_layout().1.max(1).into())
+                bytes.div_ceil(connection.segment_size().max(1).into())
             }
         };
         let Processing { per_ack, per_entry, .. } = processor.settings;

@@ -27,7 +27,7 @@ pub(crate) struct Machine {
     pub(crate) listener: ListenerId,
     pub(crate) wakes_at: Instant,
     pub(crate) accepts_at: Instant,
-    /// In this turn its pool was empty, or its ring full, while it received.
+    /// In this turn its ring was full while it received.
     pub(crate) was_crowded: bool,
     /// Who has the stream with each index.
     pub(crate) owners: BTreeMap<usize, End>,
@@ -90,8 +90,7 @@ impl Machine {
     }
 
     pub(crate) fn receive(&mut self, now: Instant) -> usize {
-        let is_crowded =
-            |host: &TestHost| host.device().available().min(host.device().transmit_room()) == 0;
+        let is_crowded = |host: &TestHost| host.device().room() == 0;
         self.was_crowded |= is_crowded(&self.host);
         let count = self.host.receive(now);
         self.was_crowded |= is_crowded(&self.host);
@@ -106,15 +105,13 @@ impl Machine {
 
     pub(crate) fn check_budget(&mut self) {
         self.most_connections = self.most_connections.max(self.host.connections());
-        let budget = self.host.budget();
-        let allowed = budget.total() + FLOOR * self.most_connections as u64;
-        assert!(budget.used() <= allowed, "overdrawn: {budget:?}");
+        let allowed = self.host.config().memory_budget + FLOOR * self.most_connections as u64;
+        assert!(self.host.pool().used() <= allowed, "overdrawn: {}", self.host.pool().used());
     }
 
     pub(crate) fn check_that_nothing_is_left(&self) {
         let host = &self.host;
         assert_eq!((host.connections(), host.lingering()), (0, 0), "connections are left");
-        assert_eq!(host.device().frames_in_use(), 0, "frames are missing from the pool");
-        assert_eq!(host.budget().used(), 0, "memory is missing from the budget");
+        assert_eq!(host.pool().used(), 0, "memory is missing from the budget");
     }
 }

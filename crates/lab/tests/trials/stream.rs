@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use longhaul_cc::Random;
-use longhaul_stack::{Instant, MemoryFrame, Reader, Spares, StreamId, Writer};
+use longhaul_stack::{Instant, StreamId};
+use longhaul_testkit::Detached;
 
 use crate::machine::TestHost;
 use crate::plan::Style;
@@ -24,31 +25,25 @@ pub(crate) fn content(flow: usize, side: usize) -> &'static [u8] {
 /// An application's hold on a connection.
 pub(crate) struct Stream {
     pub(crate) id: StreamId,
-    writer: Writer<MemoryFrame>,
-    reader: Reader<MemoryFrame>,
-    spares: Spares<MemoryFrame>,
+    detached: Detached,
 }
 
 impl Stream {
     pub(crate) fn new(id: StreamId) -> Self {
-        Self { id, writer: Writer::default(), reader: Reader::default(), spares: Spares::default() }
+        Self { id, detached: Detached::default() }
     }
 
     /// Writes some of `data`; nothing only if there is no room.
     pub(crate) fn write(&mut self, host: &mut TestHost, style: Style, data: &[u8]) -> usize {
         match style {
             Style::Copying => host.write(self.id, data),
-            Style::Lending => host.write_with(self.id, data.len(), |room| {
-                room.copy_from_slice(&data[..room.len()]);
-                room.len()
-            }),
-            Style::Detached => {
-                host.submit(self.id, &mut self.writer, false);
-                host.restock(&mut self.spares, data.len());
-                let len = self.writer.write(data, &mut self.spares);
-                host.submit(self.id, &mut self.writer, true);
-                len
+            Style::Lending => {
+                let mut rest = data;
+                host.write_with(self.id, data.len(), |room| {
+                    std::io::Read::read(&mut rest, room).unwrap()
+                })
             }
+            Style::Detached => self.detached.write(host, self.id, data),
         }
     }
 
@@ -79,10 +74,7 @@ impl Stream {
                 len
             }
             Style::Detached => {
-                host.collect(now, self.id, &mut self.reader);
-                let len = self.reader.read(&mut target, &mut self.spares);
-                host.collect(now, self.id, &mut self.reader);
-                host.restock(&mut self.spares, 0);
+                let len = self.detached.read(now, host, self.id, &mut target);
                 check(&target[..len])
             }
         }
@@ -90,12 +82,10 @@ impl Stream {
 
     /// Bytes that have left the host and are not read yet.
     pub(crate) fn held(&self) -> usize {
-        self.reader.len() as usize
+        self.detached.held()
     }
 
-    pub(crate) fn release(mut self, now: Instant, host: &mut TestHost) {
-        self.reader.discard(&mut self.spares);
-        host.restock(&mut self.spares, 0);
+    pub(crate) fn release(self, now: Instant, host: &mut TestHost) {
         host.release(now, self.id);
     }
 }

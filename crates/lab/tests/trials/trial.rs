@@ -5,7 +5,7 @@ use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use longhaul_stack::{Device, Direction, Event, Instant, Span, StreamId, wire};
+use longhaul_stack::{Direction, Event, Instant, Span, StreamId, wire};
 use longhaul_testkit::Dice;
 
 use crate::application::{Application, Outcome};
@@ -95,7 +95,7 @@ impl<'a> Trial<'a> {
         while let Some(packet) = self.network.poll_arrival(self.now) {
             let machine = &mut self.machines[packet.to];
             // A pool this small could otherwise drop the same frame at every retransmission.
-            if machine.host.device().available() == 0 && self.now >= self.plan.heals_at {
+            if machine.host.device().receive_room() == 0 && self.now >= self.plan.heals_at {
                 machine.receive(self.now);
             }
             if machine.host.device_mut().inject(&packet.frame) {
@@ -154,6 +154,7 @@ impl<'a> Trial<'a> {
                 Some(Event::Resolve(ip)) => {
                     machine.host.set_neighbour(self.now, ip, mac(host_at(ip)));
                 }
+                Some(Event::Idle(_) | Event::Shrunk) => {}
                 Some(other) => panic!("unknown event {other:?}"),
                 None if machine.accepts_at <= self.now => self.accept(index),
                 None => return any,

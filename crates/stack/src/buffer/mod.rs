@@ -1,19 +1,13 @@
-//! The bytes of streams: in frames while those are plentiful, and on the heap beyond.
-//!
-//! A frame is used only for a fair part of a segment, and small pieces are packed into heap
-//! chunks, so memory stays in proportion to the bytes held however they are cut.
+//! The bytes of streams, in chunks of up to a burst that come from one pool.
 
-mod extent;
-mod reader;
-mod reassembly;
+mod chunk;
+mod pool;
+mod queue;
 mod receive;
-mod send;
-mod spares;
-mod writer;
 
-pub use reader::Reader;
-pub(crate) use receive::{Payload, ReceiveBuffer};
-pub(crate) use send::SendBuffer;
-pub use spares::Spares;
-pub(crate) use writer::Grid;
-pub use writer::Writer;
+pub use chunk::Chunk;
+pub(crate) use pool::Charge;
+pub use pool::Pool;
+pub use queue::Queue;
+pub(crate) use queue::Slices;
+pub(crate) use receive::ReceiveBuffer;

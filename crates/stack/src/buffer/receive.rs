@@ -1,141 +1,92 @@
 //! The bytes that a connection has received and the application has not taken.
+//!
+//! Out of order, a well-filled chunk is kept as it is, and smaller pieces are copied into pages at
+//! their place in the stream. So memory is bounded by the window whatever the peer sends. Which
+//! bytes of a page are valid is the connection's knowledge.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
-use super::extent::{Extent, Storage};
-use super::reassembly::Reassembly;
-use super::{Reader, Spares};
-use crate::{Frame, Placement};
+use super::{Chunk, Queue};
 
-/// A payload smaller than this is not worth a frame.
-const MIN_LEN_IN_FRAME: usize = 512;
+const PAGE: u64 = Chunk::SMALLEST as u64;
 
-/// A received frame, and where its payload lies.
-#[derive(Debug)]
-pub(crate) struct Payload<F> {
-    pub(crate) frame: F,
-    pub(crate) bytes: Range<usize>,
-}
-
-#[derive(Debug)]
-pub(crate) struct ReceiveBuffer<F> {
-    reader: Reader<F>,
-    /// The stream offset after the reader's last byte.
+#[derive(Debug, Default)]
+pub(crate) struct ReceiveBuffer {
+    pub(crate) in_order: Queue,
+    /// Chunks and pages that do not overlap, by the offset at which each ends.
+    out_of_order: BTreeMap<u64, Chunk>,
+    /// The offset after the highest byte stored.
     end: u64,
-    reassembly: Option<Box<Reassembly>>,
-    /// Bytes that went to the heap.
-    copied: u64,
 }
 
-impl<F> Default for ReceiveBuffer<F> {
-    fn default() -> Self {
-        Self { reader: Reader::default(), end: 0, reassembly: None, copied: 0 }
-    }
-}
-
-impl<F: Frame> ReceiveBuffer<F> {
-    pub(crate) fn reader(&self) -> &Reader<F> {
-        &self.reader
-    }
-
-    pub(crate) fn copied(&self) -> u64 {
-        self.copied
-    }
-
-    /// Lets `action` take from the reader. Returns its result, and how many bytes the application
-    /// has read since the last time.
+impl ReceiveBuffer {
+    /// Stores `chunk` at `offset`, after which the stream is whole up to `received`.
     #[inline]
-    pub(crate) fn take<T>(
-        &mut self,
-        spares: &mut Spares<F>,
-        action: impl FnOnce(&mut Reader<F>, &mut Spares<F>) -> T,
-    ) -> (T, u64) {
-        let result = action(&mut self.reader, spares);
-        spares.park(&mut self.reader.extents);
-        (result, self.reader.report())
-    }
-
-    /// Stores the placed part of consecutive payloads, after which the stream is whole up to
-    /// `received`. Frames that are not kept go to `spares`.
-    #[inline]
-    pub(crate) fn store(
-        &mut self,
-        payloads: &mut Vec<Payload<F>>,
-        placement: Placement,
-        received: u64,
-        keep_frames: bool,
-        spares: &mut Spares<F>,
-    ) {
-        spares.unpark(&mut self.reader.extents);
-        if keep_frames && placement.offset == self.end && is_whole(payloads, placement) {
-            self.reader.push_frames(payloads.drain(..), placement.len.into());
-            self.end += u64::from(placement.len);
-        }
-        let (mut skip, mut left) = (placement.skip as usize, placement.len as usize);
-        let mut offset = placement.offset;
-        for Payload { frame, bytes } in payloads.drain(..) {
-            let skipped = skip.min(bytes.len());
-            let len = left.min(bytes.len() - skipped);
-            let bytes = bytes.start + skipped..bytes.start + skipped + len;
-            if offset == self.end && keep_frames && len >= MIN_LEN_IN_FRAME {
-                self.reader.push(Extent::full(Storage::Frame(frame), bytes));
-                self.end += len as u64;
-            } else {
-                self.store_copy(offset, &frame.bytes()[bytes], spares);
-                spares.put_frame(frame);
-            }
-            (skip, left, offset) = (skip - skipped, left - len, offset + len as u64);
-        }
-        self.deliver(received, spares);
-    }
-
-    /// As [`store`](Self::store), for bytes that lie in no frame.
-    pub(crate) fn store_bytes(
-        &mut self,
-        offset: u64,
-        bytes: &[u8],
-        received: u64,
-        spares: &mut Spares<F>,
-    ) {
-        spares.unpark(&mut self.reader.extents);
-        self.store_copy(offset, bytes, spares);
-        self.deliver(received, spares);
-    }
-
-    /// Passes to the reader what was out of order and now lies below `received`.
-    #[inline]
-    fn deliver(&mut self, received: u64, spares: &mut Spares<F>) {
-        if let Some(reassembly) = &mut self.reassembly {
-            reassembly.deliver(self.end..received, &mut self.reader, spares);
-            self.end = received;
-            if reassembly.end() <= received {
-                self.discard_out_of_order(spares);
-            }
-        }
-        debug_assert_eq!(self.end, received);
-    }
-
-    pub(crate) fn discard_out_of_order(&mut self, spares: &mut Spares<F>) {
-        if let Some(reassembly) = self.reassembly.take() {
-            reassembly.discard(spares);
-        }
-    }
-
-    fn store_copy(&mut self, offset: u64, bytes: &[u8], spares: &mut Spares<F>) {
-        self.copied += bytes.len() as u64;
-        if offset == self.end {
-            self.reader.push_copy(bytes, spares);
-            self.end += bytes.len() as u64;
+    pub(crate) fn store(&mut self, offset: u64, mut chunk: Chunk, received: u64) {
+        self.end = self.end.max(offset + chunk.len() as u64);
+        if offset == self.in_order.end() {
+            self.in_order.push(chunk);
         } else {
-            let empty = || Box::new(Reassembly::beyond(self.end));
-            self.reassembly.get_or_insert_with(empty).store(offset, bytes, spares);
+            chunk.offset = offset;
+            self.store_out_of_order(chunk);
+        }
+        if !self.out_of_order.is_empty() {
+            self.deliver(received);
+        }
+        debug_assert_eq!(self.in_order.end(), received);
+    }
+
+    fn store_out_of_order(&mut self, mut chunk: Chunk) {
+        while !chunk.is_empty() {
+            let next = self.out_of_order.range_mut(chunk.offset + 1..).next();
+            let gap_end = next.as_ref().map_or(u64::MAX, |(_, next)| next.offset);
+            if let Some((_, held)) = next.filter(|_| gap_end <= chunk.offset) {
+                let skip = (chunk.offset - held.offset) as usize;
+                let target = &mut held.bytes_mut()[skip..];
+                let len = target.len().min(chunk.len());
+                target[..len].copy_from_slice(&chunk[..len]);
+                chunk.advance(len);
+            } else if chunk.end_offset() <= gap_end && chunk.is_dense() {
+                self.out_of_order.insert(chunk.end_offset(), chunk);
+                return;
+            } else {
+                let before = self.out_of_order.range(..=chunk.offset).next_back();
+                let start = chunk.offset - chunk.offset % PAGE;
+                let mut page = chunk.pool.take(0);
+                page.offset = before.map_or(start, |(end, _)| start.max(*end));
+                page.grow((gap_end.min(start + PAGE) - page.offset) as usize);
+                self.out_of_order.insert(page.end_offset(), page);
+            }
         }
     }
-}
 
-/// Whether all of every payload is placed, and each is worth its frame.
-#[inline]
-fn is_whole<F>(payloads: &[Payload<F>], placement: Placement) -> bool {
-    let lens = || payloads.iter().map(|payload| payload.bytes.len());
-    lens().sum::<usize>() == placement.len as usize && lens().all(|len| len >= MIN_LEN_IN_FRAME)
+    /// Puts in order what lies below `received`.
+    fn deliver(&mut self, received: u64) {
+        while let Some(mut entry) = self.out_of_order.first_entry()
+            && entry.get().offset < received
+        {
+            let first = entry.get_mut();
+            first.advance((self.in_order.end() - first.offset) as usize);
+            if first.end_offset() <= received {
+                self.in_order.push(entry.remove());
+            } else {
+                let len = (received - first.offset) as usize;
+                self.in_order.extend(&first[..len], &first.pool);
+                first.advance(len);
+            }
+        }
+        if self.end <= received {
+            self.discard_out_of_order();
+        }
+    }
+
+    /// The offset after the highest byte stored.
+    #[inline]
+    pub(crate) fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub(crate) fn discard_out_of_order(&mut self) {
+        self.out_of_order.clear();
+    }
 }

@@ -17,7 +17,7 @@ const MIN_VECTOR_LEN: usize = 64;
 /// A one's-complement sum whose carries are not yet folded in. There is room to add up far more
 /// bytes than any packet has.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sum(u64);
+pub struct Sum(u64);
 
 impl Sum {
     /// The sum of `bytes`.
@@ -34,7 +34,7 @@ impl Sum {
 
     /// Copies `source` to `target`, which must be as long, and sums it on the way.
     #[inline(always)]
-    pub(crate) fn copying(target: &mut [u8], source: &[u8]) -> Self {
+    pub fn copying(target: &mut [u8], source: &[u8]) -> Self {
         #[cfg(target_arch = "x86_64")]
         if source.len() >= MIN_VECTOR_LEN
             && let Some(vectors) = x86::Vectors::widest()

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "vector loads and stores, and calls that need a CPU feature")]
 
 use std::arch::x86_64::*;
+use std::ptr;
 
 use super::portable;
 
@@ -20,22 +21,22 @@ enum Width {
 }
 
 impl Vectors {
-    #[inline]
+    #[inline(always)]
     pub(super) fn widest() -> Option<Self> {
-        Self::avx512().or_else(Self::avx2)
+        Self::avx512().or(Self::avx2())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn avx512() -> Option<Self> {
         is_x86_feature_detected!("avx512bw").then_some(Self(Width::Avx512))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn avx2() -> Option<Self> {
         is_x86_feature_detected!("avx2").then_some(Self(Width::Avx2))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn sum(self, bytes: &[u8]) -> u64 {
         // SAFETY: a `Vectors` is made only after its feature was detected.
         unsafe {
@@ -46,7 +47,7 @@ impl Vectors {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn copy(self, target: &mut [u8], source: &[u8]) -> u64 {
         assert_eq!(target.len(), source.len());
         // SAFETY: a `Vectors` is made only after its feature was detected.
@@ -65,6 +66,22 @@ fn halves(whole: i64, upper: i64) -> u64 {
     (whole as u64).wrapping_sub((upper as u64) << 32) + upper as u64
 }
 
+/// Two blocks at a time, since the compiler splits a loop over single ones into a `memcpy` and a
+/// second pass. The target is fetched ahead, because on a long path no cache holds it.
+#[inline(always)]
+fn copy_in_pairs<T>(targets: &mut [T], blocks: &[T], mut copy: impl FnMut(&mut T, &T)) {
+    const AHEAD: usize = 1024;
+    let ((target_pairs, odd_target), (pairs, odd)) = (targets.as_chunks_mut(), blocks.as_chunks());
+    for ([first_target, second_target], [first, second]) in target_pairs.iter_mut().zip(pairs) {
+        branches::prefetch_read_data::<T, 0>(ptr::from_ref(first_target).wrapping_byte_add(AHEAD));
+        copy(first_target, first);
+        copy(second_target, second);
+    }
+    if let ([target], [block]) = (odd_target, odd) {
+        copy(target, block);
+    }
+}
+
 struct Lanes256 {
     whole: __m256i,
     upper: __m256i,
@@ -77,15 +94,11 @@ impl Lanes256 {
         Self { whole: _mm256_setzero_si256(), upper: _mm256_setzero_si256() }
     }
 
-    /// Adds `block`, and returns it as a vector.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn add(&mut self, block: &[u8; 32]) -> __m256i {
-        // SAFETY: the block is 32 readable bytes, and the load needs no alignment.
-        let vector = unsafe { _mm256_loadu_si256(block.as_ptr().cast()) };
+    fn add(&mut self, vector: __m256i) {
         self.whole = _mm256_add_epi64(self.whole, vector);
         self.upper = _mm256_add_epi64(self.upper, _mm256_srli_epi64::<32>(vector));
-        vector
     }
 
     #[inline]
@@ -105,23 +118,57 @@ fn sum_avx2(bytes: &[u8]) -> u64 {
     let (blocks, tail) = bytes.as_chunks();
     let mut lanes = Lanes256::new();
     for block in blocks {
-        lanes.add(block);
+        lanes.add(load(block));
     }
     lanes.total() + portable(tail)
 }
 
+#[inline]
+#[target_feature(enable = "avx2")]
+fn load(block: &[u8; 32]) -> __m256i {
+    // SAFETY: the block is 32 readable bytes, and the load needs no alignment.
+    unsafe { _mm256_loadu_si256(block.as_ptr().cast()) }
+}
+
+/// Copies a block, and returns it as a vector.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transfer(target: &mut [u8; 32], block: &[u8; 32]) -> __m256i {
+    let vector = load(block);
+    // SAFETY: the target is 32 writable bytes, and the store needs no alignment.
+    unsafe { _mm256_storeu_si256(target.as_mut_ptr().cast(), vector) };
+    vector
+}
+
+/// Ones in the first `len` bytes, up to 32.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn leading_ones(len: usize) -> __m256i {
+    const STEP: [[u8; 32]; 2] = [[0xff; 32], [0; 32]];
+    load(STEP.as_flattened()[32 - len..].first_chunk().expect("the length is within a block"))
+}
+
+/// The stores in between are aligned. The first and the last block overlap their neighbours, and
+/// are summed only where they do not.
 #[target_feature(enable = "avx2")]
 fn copy_avx2(target: &mut [u8], source: &[u8]) -> u64 {
-    let (blocks, tail) = source.as_chunks();
-    let (target_blocks, target_tail) = target.as_chunks_mut::<32>();
-    let mut lanes = Lanes256::new();
-    for (target, block) in target_blocks.iter_mut().zip(blocks) {
-        let vector = lanes.add(block);
-        // SAFETY: the target is 32 writable bytes, and the store needs no alignment.
-        unsafe { _mm256_storeu_si256(target.as_mut_ptr().cast(), vector) };
-    }
-    target_tail.copy_from_slice(tail);
-    lanes.total() + portable(tail)
+    let (source, odd) = source.split_at(source.len() & !1);
+    let (target, target_odd) = target.split_at_mut(source.len());
+    target_odd.iter_mut().zip(odd).for_each(|(target, byte)| *target = *byte);
+    let (Some(first), Some(last)) = (source.first_chunk(), source.last_chunk()) else {
+        target.copy_from_slice(source);
+        return portable(source) + portable(odd);
+    };
+    let (head, mut lanes) = (head_len(target) % 32, Lanes256::new());
+    let first = transfer(target.first_chunk_mut().expect("it is as long"), first);
+    lanes.add(_mm256_and_si256(leading_ones(head), first));
+    let (blocks, tail) = source[head..].as_chunks();
+    copy_in_pairs(target[head..].as_chunks_mut().0, blocks, |target, block| {
+        lanes.add(transfer(target, block));
+    });
+    let last = transfer(target.last_chunk_mut().expect("it is as long"), last);
+    lanes.add(_mm256_andnot_si256(leading_ones(32 - tail.len()), last));
+    lanes.total() + odd.first().map_or(0, |byte| u64::from(*byte))
 }
 
 struct Lanes512 {
@@ -197,9 +244,7 @@ fn copy_avx512(target: &mut [u8], source: &[u8]) -> u64 {
     let (blocks, tail) = rest.as_chunks::<64>();
     let mut lanes = Lanes512::new();
     lanes.copy(target_head, head);
-    for (target, block) in target_blocks.iter_mut().zip(blocks) {
-        lanes.copy(target, block);
-    }
+    copy_in_pairs(target_blocks, blocks, |target, block| lanes.copy(target, block));
     lanes.copy(target_tail, tail);
     lanes.total()
 }

@@ -2,7 +2,7 @@
 
 use longhaul_cc::{Instant, Span};
 
-use crate::budget::{Budget, Reservation};
+use crate::Pool;
 
 /// The largest window that scaling can express (RFC 7323, 2.3).
 const MAX_WINDOW: u64 = 0xffff << 14;
@@ -15,23 +15,24 @@ const HEADROOM: u64 = 4;
 pub(super) struct Incoming {
     pub(super) received: u64,
     pub(super) consumed: u64,
-    /// The window's right edge, which never moves back.
+    /// The window's right edge, which moves back only when memory has run out.
     edge: u64,
     wanted: u64,
     max_buffer: u64,
-    pub(super) reservation: Reservation,
+    /// What memory allows the buffer now.
+    pub(super) cap: u64,
     /// When the current round trip of measurement began, and `consumed` then.
     round: (Instant, u64),
 }
 
 impl Incoming {
-    pub(super) fn new(now: Instant, budget: Budget, fixed_buffer: Option<u64>) -> Self {
-        let automatic = budget.total().max(INITIAL_BUFFER);
+    pub(super) fn new(now: Instant, budget: u64, fixed_buffer: Option<u64>) -> Self {
+        let automatic = budget.max(INITIAL_BUFFER);
         let max_buffer = fixed_buffer.unwrap_or(automatic).clamp(1, MAX_WINDOW);
         let wanted = if fixed_buffer.is_some() { max_buffer } else { INITIAL_BUFFER };
-        let mut reservation = Reservation::new(budget);
-        let edge = reservation.adjust(wanted, 0);
-        Self { received: 0, consumed: 0, edge, wanted, max_buffer, reservation, round: (now, 0) }
+        let cap = budget.max(Pool::FLOOR);
+        let edge = wanted.min(cap);
+        Self { received: 0, consumed: 0, edge, wanted, max_buffer, cap, round: (now, 0) }
     }
 
     /// The least scale that can express every window this stream may offer.
@@ -42,6 +43,14 @@ impl Incoming {
     #[inline]
     pub(super) fn window(&self) -> u64 {
         self.edge.saturating_sub(self.received)
+    }
+
+    /// Takes back the window beyond the cap, and returns whether there was any.
+    pub(super) fn retract(&mut self) -> bool {
+        let edge = self.consumed.saturating_add(self.cap).max(self.received);
+        let retracts = edge < self.edge;
+        self.edge = self.edge.min(edge);
+        retracts
     }
 
     /// The application read `len` bytes. The buffer grows with what it reads in one `rtt` (Fisk
@@ -55,7 +64,7 @@ impl Incoming {
         let needed = (self.consumed - self.round.1).saturating_mul(HEADROOM);
         self.wanted = self.wanted.max(needed).min(self.max_buffer);
 
-        let buffer = self.reservation.adjust(self.wanted, self.edge.saturating_sub(self.consumed));
+        let buffer = self.wanted.min(self.cap);
         // Silly-window avoidance (RFC 9293, 3.8.6.2.2).
         if self.consumed + buffer >= self.edge + mss.min(buffer / 2) {
             self.edge = self.consumed + buffer;

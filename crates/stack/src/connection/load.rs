@@ -1,8 +1,9 @@
 //! What lets a host under load keep less of a connection.
 
-use longhaul_cc::Instant;
+use longhaul_cc::{Instant, Span};
 
 use super::Connection;
+use crate::State;
 use crate::subflow::Subflow;
 
 impl Connection {
@@ -18,9 +19,35 @@ impl Connection {
         self.with_multipath(|multipath, _| multipath.shrink());
     }
 
-    /// Nothing more will be stored in either direction, so the budget is free for others.
-    pub(crate) fn release_budget(&mut self) {
-        self.outgoing.reservation.release();
-        self.incoming.reservation.release();
+    /// The memory of the bytes that it holds back until their MPTCP checksums are verified.
+    pub(crate) fn staged_len(&self) -> u64 {
+        self.multipath().map_or(0, |multipath| multipath.staged_len())
+    }
+
+    /// Lets the receive window open no further than `bytes` beyond what has been read.
+    #[inline]
+    pub(crate) fn cap_receive_buffer(&mut self, bytes: u64) {
+        // Data under a checksum counts as received only a whole mapping at a time.
+        let least = if self.may_use_checksums() { u16::MAX.into() } else { 0 };
+        self.incoming.cap = bytes.max(least);
+    }
+
+    /// Takes back the window beyond that, which RFC 9293, 3.8.6 discourages but has senders
+    /// expect. Returns whether there was any.
+    #[cold]
+    pub(crate) fn retract_window(&mut self) -> bool {
+        let retracted = self.incoming.retract();
+        if retracted {
+            let window = self.incoming.window();
+            self.subflows.iter_mut().for_each(|subflow| subflow.retract_window(window));
+            self.with_multipath(|multipath, _| multipath.wake_all());
+        }
+        retracted
+    }
+
+    /// Whether timestamps let a new connection have the ends of this one, which has been in
+    /// TIME-WAIT for at least `age` (RFC 6191, 2).
+    pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> bool {
+        self.state() == State::TimeWait && self.subflows[0].may_be_reused(now, age)
     }
 }

@@ -64,7 +64,7 @@ impl Connection {
         syn: Option<&Header>,
         key: impl FnOnce() -> u64,
     ) -> Self {
-        let incoming = Incoming::new(now, setup.budget.clone(), setup.config.receive_buffer);
+        let incoming = Incoming::new(now, setup.budget, setup.config.receive_buffer);
         let mut congestion = Congestion::new(&setup.config, setup.mss, setup.seed);
         let control = congestion.control(now, 0, &setup.config, 0);
         let mut subflow =
@@ -76,7 +76,7 @@ impl Connection {
         };
         Self {
             config: setup.config,
-            outgoing: Outgoing::new(setup.budget),
+            outgoing: Outgoing::default(),
             incoming,
             congestion,
             subflows: Box::new([subflow]),
@@ -181,8 +181,7 @@ impl Connection {
         self.subflows[0].is_superseded_by(syn).filter(|_| self.state() == State::TimeWait)
     }
 
-    /// Adds `len` bytes to the stream, unless it is shut down. The caller answers for keeping to
-    /// [`write_limit`](Self::write_limit).
+    /// Adds `len` bytes to the stream, unless it is shut down. The caller bounds them.
     #[inline]
     pub fn write(&mut self, len: u64) {
         if !self.outgoing.closed {
@@ -194,12 +193,6 @@ impl Connection {
     #[inline]
     pub fn written(&self) -> u64 {
         self.outgoing.written
-    }
-
-    /// The offset up to which the application may write. It follows the congestion window, is
-    /// backed by the budget, and never moves back.
-    pub fn write_limit(&mut self) -> u64 {
-        self.outgoing.write_limit(self.congestion_window(), self.config.send_buffer)
     }
 
     /// The first offset that was never sent.
@@ -214,11 +207,10 @@ impl Connection {
         self.outgoing.acknowledged
     }
 
-    /// The TCP header length and the payload of a full data segment. New data is cut from
-    /// [`sent`](Self::sent) in steps of that payload.
+    /// The payload of a full data segment.
     #[inline]
-    pub fn segment_layout(&self) -> (u32, u32) {
-        self.primary().segment_layout()
+    pub fn segment_size(&self) -> u32 {
+        self.primary().mss() as u32
     }
 
     /// Ends the stream after what was written. The peer may go on sending.
@@ -244,6 +236,12 @@ impl Connection {
     #[inline]
     pub fn received(&self) -> u64 {
         self.incoming.received
+    }
+
+    /// How much of that the application has read.
+    #[inline]
+    pub fn consumed(&self) -> u64 {
+        self.incoming.consumed
     }
 
     /// The application read `len` more bytes, which opens the window.

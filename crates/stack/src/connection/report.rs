@@ -121,10 +121,6 @@ impl Connection {
             processing: None,
         }
     }
-
-    pub(super) fn congestion_window(&self) -> u64 {
-        self.congestion.flows.iter().map(|flow| flow.window as u64).sum()
-    }
 }
 
 fn add_subflow(total: &mut Info, subflow: &Info) {

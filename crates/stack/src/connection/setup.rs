@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use longhaul_cc::Random;
 
-use crate::{Budget, Config};
+use crate::Config;
 
 /// Everything that a new connection needs from outside.
 #[derive(Clone, Debug)]
@@ -12,8 +12,8 @@ use crate::{Budget, Config};
 pub struct Setup {
     /// Its settings.
     pub config: Arc<Config>,
-    /// The memory that backs its buffers.
-    pub budget: Budget,
+    /// The most that an automatic receive buffer may grow to.
+    pub budget: u64,
     /// The largest segment that the link carries: the MTU less the IP and bare TCP headers.
     pub mss: u16,
     /// The initial sequence number; on a real network, a keyed hash plus a clock (RFC 6528).
@@ -37,7 +37,7 @@ impl Setup {
         let mut random = Random::new(seed);
         Self {
             config,
-            budget: Budget::unlimited(),
+            budget: u64::MAX,
             mss,
             initial_sequence: random.next_u64() as u32,
             timestamp_offset: random.next_u64() as u32,

@@ -2,69 +2,52 @@
 
 use std::collections::VecDeque;
 
-use super::{Device, Frame};
-use crate::wire::{ETHERNET_LEN, MAX_HEADERS_LEN, VLAN_TAG_LEN};
+use super::Device;
+use crate::wire::{ETHERNET_LEN, Gro, Gso, MAX_HEADERS_LEN, VLAN_TAG_LEN};
 
-/// A frame of a [`MemoryDevice`].
-#[derive(Debug)]
-pub struct MemoryFrame {
-    bytes: Box<[u8]>,
-    /// A whole word: the padding after a flag would stall every move of a frame.
-    times_sent: usize,
-}
+/// How many frames are written before they are sent: few enough to stay in the L1 cache.
+const STAGED: usize = 4;
 
-impl Frame for MemoryFrame {
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    #[inline]
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        debug_assert_eq!(self.times_sent, 0, "a frame that was sent in place is read-only");
-        &mut self.bytes
-    }
-}
-
-/// A device with a fixed pool and a bounded ring, which copies each frame once as it is sent.
+/// A device with bounded rings, which copies each frame once as it is sent, as a NIC would.
 #[derive(Debug)]
 pub struct MemoryDevice {
-    free: Vec<Box<[u8]>>,
-    frames: usize,
-    reserve: usize,
-    frame_len: usize,
+    staging: [(Box<[u8]>, usize); STAGED],
+    /// Each ring is two of these: frames with their lengths, and buffers for more.
     received: VecDeque<(Box<[u8]>, usize)>,
-    /// The ring is these two: copies of the frames sent, and buffers for more.
+    receive_buffers: Vec<Box<[u8]>>,
     sent: VecDeque<(Box<[u8]>, usize)>,
-    slots: Vec<Box<[u8]>>,
+    send_buffers: Vec<Box<[u8]>>,
 }
 
 impl MemoryDevice {
-    /// A device with a pool of `frames` frames, a quarter of them in reserve, and a transmit ring
-    /// of `ring` slots.
-    pub fn new(frames: usize, ring: usize, mtu: u16) -> Self {
+    /// A device whose rings hold so many frames.
+    pub fn new(receive_ring: usize, transmit_ring: usize, mtu: u16) -> Self {
         let frame_len = (usize::from(mtu) + ETHERNET_LEN + VLAN_TAG_LEN)
             .clamp(MAX_HEADERS_LEN, u16::MAX.into());
-        let buffers = |count| (0..count).map(|_| vec![0; frame_len].into()).collect();
+        let buffer = |_| vec![0; frame_len].into();
         Self {
-            free: buffers(frames),
-            frames,
-            reserve: frames.div_ceil(4),
-            frame_len,
-            received: VecDeque::with_capacity(frames),
-            sent: VecDeque::with_capacity(ring),
-            slots: buffers(ring),
+            staging: std::array::from_fn(|index| (buffer(index), 0)),
+            received: VecDeque::with_capacity(receive_ring),
+            receive_buffers: (0..receive_ring).map(buffer).collect(),
+            sent: VecDeque::with_capacity(transmit_ring),
+            send_buffers: (0..transmit_ring).map(buffer).collect(),
         }
     }
 
-    /// How many frames are out of the pool.
-    pub fn frames_in_use(&self) -> usize {
-        self.frames - self.free.len()
+    /// How many more frames can arrive.
+    pub fn receive_room(&self) -> usize {
+        self.receive_buffers.len()
     }
 
-    /// Lets a copy of `frame` arrive, unless it is too long or the pool is empty.
+    /// Whether frames have arrived, and whether any wait to leave.
+    pub fn pending(&self) -> (bool, bool) {
+        (!self.received.is_empty(), !self.sent.is_empty())
+    }
+
+    /// Lets a copy of `frame` arrive, unless it is too long or the ring is full.
     pub fn inject(&mut self, frame: &[u8]) -> bool {
-        let Some(mut bytes) = self.free.pop_if(|bytes| frame.len() <= bytes.len()) else {
+        let Some(mut bytes) = self.receive_buffers.pop_if(|bytes| frame.len() <= bytes.len())
+        else {
             return false;
         };
         bytes[..frame.len()].copy_from_slice(frame);
@@ -72,74 +55,88 @@ impl MemoryDevice {
         true
     }
 
+    /// The next frame that has arrived, with its length. [`refill`](Self::refill) takes it back.
+    #[inline]
+    pub fn take_received(&mut self) -> Option<(Box<[u8]>, usize)> {
+        self.received.pop_front()
+    }
+
+    /// Gives a buffer back to the receive ring.
+    #[inline]
+    pub fn refill(&mut self, buffer: Box<[u8]>) {
+        self.receive_buffers.push(buffer);
+    }
+
+    /// Shows `take` the frames that have arrived, until it returns false.
+    #[inline]
+    pub fn receive_with(&mut self, mut take: impl FnMut(&mut [u8]) -> bool) {
+        while let Some((mut bytes, len)) = self.take_received() {
+            let more = take(&mut bytes[..len]);
+            self.refill(bytes);
+            if !more {
+                break;
+            }
+        }
+    }
+
+    /// Sends `count` frames, each of which `write` fills in and gives the length of.
+    ///
+    /// # Panics
+    /// If the ring has no [room](Device::room) for them.
+    #[inline]
+    pub fn transmit_with(&mut self, mut count: usize, mut write: impl FnMut(&mut [u8]) -> usize) {
+        while count > 0 {
+            let staging = &mut self.staging[..count.min(STAGED)];
+            // All are written first: reading a header that was just written stalls the processor.
+            staging.iter_mut().for_each(|(frame, len)| *len = write(frame));
+            for &(ref frame, len) in &*staging {
+                let mut slot = self.send_buffers.pop().expect("the transmit ring is full");
+                slot[..len].copy_from_slice(&frame[..len]);
+                self.sent.push_back((slot, len));
+            }
+            count -= staging.len();
+        }
+    }
+
     /// Empties the transmit ring, showing each frame to `sink`.
     pub fn take_sent(&mut self, mut sink: impl FnMut(&[u8])) {
         while let Some((bytes, len)) = self.sent.pop_front() {
             sink(&bytes[..len]);
-            self.slots.push(bytes);
+            self.send_buffers.push(bytes);
         }
     }
 
-    /// Moves frames from the transmit ring to `peer` while its pool lasts, and returns how many.
+    /// Moves frames from the transmit ring to `peer` while it has room, and returns how many.
     ///
     /// # Panics
-    ///
     /// If the two have different MTUs.
     pub fn deliver_to(&mut self, peer: &mut Self) -> usize {
-        assert_eq!(self.frame_len, peer.frame_len, "both ends of a link need the same MTU");
-        let count = self.sent.len().min(peer.free.len());
+        assert_eq!(self.staging[0].0.len(), peer.staging[0].0.len(), "a link has one MTU");
+        let count = self.sent.len().min(peer.receive_room());
         peer.received.extend(self.sent.drain(..count));
-        self.slots.extend(peer.free.drain(peer.free.len() - count..));
+        self.send_buffers.extend(peer.receive_buffers.drain(peer.receive_room() - count..));
         count
     }
 }
 
 impl Device for MemoryDevice {
-    type Frame = MemoryFrame;
-
-    #[inline]
-    fn available(&self) -> usize {
-        self.free.len()
+    fn receive(&mut self, gro: &mut Gro) {
+        self.receive_with(|frame| gro.push(frame));
     }
 
     #[inline]
-    fn surplus(&self) -> usize {
-        self.free.len().saturating_sub(self.reserve)
+    fn room(&self) -> usize {
+        self.send_buffers.len()
     }
 
-    #[inline]
-    fn allocate(&mut self) -> Option<MemoryFrame> {
-        self.free.pop().map(|bytes| MemoryFrame { bytes, times_sent: 0 })
+    fn transmit(&mut self, burst: &mut Gso<'_>) {
+        self.transmit_with(burst.segments(), |frame| burst.cut(frame));
     }
 
-    #[inline]
-    fn release(&mut self, frame: MemoryFrame) {
-        self.free.push(frame.bytes);
-    }
-
-    #[inline]
-    fn receive(&mut self) -> Option<(MemoryFrame, usize)> {
-        let (bytes, len) = self.received.pop_front()?;
-        Some((MemoryFrame { bytes, times_sent: 0 }, len))
-    }
-
-    #[inline]
-    fn transmit_room(&self) -> usize {
-        self.slots.len()
-    }
-
-    #[inline]
-    fn transmit(&mut self, mut frame: MemoryFrame, len: usize) {
-        self.transmit_in_place(&mut frame, len);
-        self.release(frame);
-    }
-
-    #[inline]
-    fn transmit_in_place(&mut self, frame: &mut MemoryFrame, len: usize) {
-        assert_eq!(frame.times_sent, 0, "a frame was sent twice");
-        frame.times_sent += 1;
-        let mut slot = self.slots.pop().expect("the transmit ring is full");
-        slot[..len].copy_from_slice(&frame.bytes[..len]);
-        self.sent.push_back((slot, len));
+    fn transmit_frame(&mut self, frame: &[u8]) {
+        self.transmit_with(1, |target| {
+            target[..frame.len()].copy_from_slice(frame);
+            frame.len()
+        });
     }
 }

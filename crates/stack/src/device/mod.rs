@@ -2,49 +2,45 @@
 
 mod memory;
 
-pub use memory::{MemoryDevice, MemoryFrame};
+pub use memory::MemoryDevice;
 
-/// A packet buffer from a [`Device`]'s pool.
-pub trait Frame {
-    /// The whole buffer: room for the MTU, an Ethernet header and on a VLAN its tag, and at most
-    /// 65,535 bytes. A packet begins at its first byte.
-    fn bytes(&self) -> &[u8];
+use crate::wire::{Gro, Gso};
 
-    /// The same, for writing.
-    fn bytes_mut(&mut self) -> &mut [u8];
-}
+/// The most frames that a host takes at a time, so that a flood cannot hold up timers and
+/// applications.
+pub const BATCH: usize = 256;
 
-/// A pool of frames, with a ring in each direction.
+/// A ring in each direction, served a burst at a time. Its frames never leave it.
 ///
-/// The host asks before it takes a frame or a slot, so an empty pool or a full ring delays packets
-/// and never drops them.
+/// The host asks for room before it sends, so a full ring delays packets and never drops them.
 pub trait Device {
-    /// The pool's frames.
-    type Frame: Frame;
-
-    /// How many frames [`allocate`](Self::allocate) would give now.
-    fn available(&self) -> usize;
-
-    /// How many of those streams may hold on to. The rest is a reserve for receiving, for
-    /// acknowledgments and for copies, so that connections move however much is buffered.
-    fn surplus(&self) -> usize;
-
-    /// Takes a frame from the pool.
-    fn allocate(&mut self) -> Option<Self::Frame>;
-
-    /// Gives a frame back. One that was sent in place is free only once it has left, too.
-    fn release(&mut self, frame: Self::Frame);
-
-    /// The next frame that arrived, with its length.
-    fn receive(&mut self) -> Option<(Self::Frame, usize)>;
+    /// Pushes the frames that have arrived into `gro`, for as long as that asks for more.
+    fn receive(&mut self, gro: &mut Gro);
 
     /// How many frames may be transmitted now.
-    fn transmit_room(&self) -> usize;
+    fn room(&self) -> usize;
 
-    /// Sends the first `len` bytes of `frame`, and then frees it.
-    fn transmit(&mut self, frame: Self::Frame, len: usize);
+    /// Sends all the segments of a burst.
+    fn transmit(&mut self, burst: &mut Gso<'_>);
 
-    /// Sends the first `len` bytes of a frame that the caller keeps. From then on it is only read,
-    /// and never passed to this method again, until it is released.
-    fn transmit_in_place(&mut self, frame: &mut Self::Frame, len: usize);
+    /// Sends a frame that belongs to no connection.
+    fn transmit_frame(&mut self, frame: &[u8]);
+}
+
+impl<D: Device + ?Sized> Device for Box<D> {
+    fn receive(&mut self, gro: &mut Gro) {
+        (**self).receive(gro);
+    }
+
+    fn room(&self) -> usize {
+        (**self).room()
+    }
+
+    fn transmit(&mut self, burst: &mut Gso<'_>) {
+        (**self).transmit(burst);
+    }
+
+    fn transmit_frame(&mut self, frame: &[u8]) {
+        (**self).transmit_frame(frame);
+    }
 }

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 use std::mem;
+use std::net::IpAddr;
 
 use super::demux::{Place, Secret, Tuple};
-use super::stream::Owner;
+use super::table::Owner;
 use super::{Host, ListenerId, limits};
 use crate::wire::{self, Envelope};
 use crate::{Connection, Device, Flags, Header, Instant, Span, Timestamps};
@@ -86,36 +87,48 @@ impl Offer {
     }
 }
 
-/// The cookies that have opened a connection, so that a replay of its first segment opens no other.
+/// Who has been sent a cookie, so that a source which a firewall denies cannot guess its way in;
+/// and which cookies have opened a connection, so that a replay opens no other.
 #[derive(Debug, Default)]
-pub(super) struct UsedCookies {
+pub(super) struct CookieLog {
     /// Those of this epoch, and of the one before.
+    sent_to: [BTreeSet<IpAddr>; 2],
     used: [BTreeSet<(u32, u32)>; 2],
     epoch: u64,
     /// How many epochs were cut short.
     skipped: u64,
 }
 
-impl UsedCookies {
+impl CookieLog {
     /// An epoch ends early with this many, which bounds the memory and refuses no fresh cookie.
     const MOST_PER_EPOCH: usize = 1 << 18;
+    /// With this many sources, the port is open to the world, and any may return a cookie.
+    const MOST_SOURCES: usize = 4096;
 
     /// Brings the epoch up to date, and forgets the cookies that have expired.
     pub(super) fn advance(&mut self, now: Instant) -> u64 {
         self.skipped += u64::from(self.used[0].len() >= Self::MOST_PER_EPOCH);
         let epoch = now.as_nanos() / PERIOD.as_nanos() + self.skipped;
         for _ in (self.epoch..epoch).take(2) {
+            self.sent_to = [BTreeSet::new(), mem::take(&mut self.sent_to[0])];
             self.used = [BTreeSet::new(), mem::take(&mut self.used[0])];
         }
         self.epoch = epoch;
         epoch
     }
 
-    /// When [`advance`](Self::advance) next has memory to free.
-    #[inline]
-    pub(super) fn poll_timeout(&self) -> Option<Instant> {
-        let next = || Instant::ZERO + PERIOD * (self.epoch - self.skipped + 1);
-        self.used.iter().any(|used| !used.is_empty()).then(next)
+    pub(super) fn is_empty(&self) -> bool {
+        self.sent_to.iter().all(BTreeSet::is_empty) && self.used.iter().all(BTreeSet::is_empty)
+    }
+
+    fn note_sent(&mut self, peer: IpAddr) {
+        if self.sent_to[0].len() < Self::MOST_SOURCES {
+            self.sent_to[0].insert(peer);
+        }
+    }
+
+    fn may_have_sent(&self, peer: IpAddr) -> bool {
+        self.sent_to.iter().any(|peers| peers.len() >= Self::MOST_SOURCES || peers.contains(&peer))
     }
 
     fn contains(&self, ack: &Header) -> bool {
@@ -141,13 +154,14 @@ impl<D: Device> Host<D> {
         let mut envelope = incoming.reversed();
         envelope.configure(&config);
         let mut setup = self.setup(now, &tuple, config);
-        setup.initial_sequence = offer.cookie(&self.secret, &tuple, self.used_cookies.advance(now));
+        setup.initial_sequence = offer.cookie(&self.secret, &tuple, self.cookie_log.advance(now));
         let mut connection = Connection::accept(now, setup, &offer.to_syn(syn));
         let Some(mut answer) = connection.poll_transmit(now, 1).map(|burst| burst.header) else {
             return;
         };
         answer.timestamps.iter_mut().for_each(|timestamps| offer.hide_in(timestamps));
         self.link.reply(now, |frame| wire::emit_tcp(frame, &envelope, &answer, &[]));
+        self.cookie_log.note_sent(tuple.remote.ip());
         self.listeners.note_cookie(now, listener);
         if limits::count(&mut self.link.stats.cookies_sent) {
             let (address, total) = (tuple.local, self.link.stats.cookies_sent);
@@ -175,19 +189,18 @@ impl<D: Device> Host<D> {
             return Some(place);
         }
         if self.returns_cookie(now, &Tuple::of_incoming(incoming), header) {
-            self.streams[place.stream()].owner = Owner::Nobody;
-            self.listeners.abandon(listener);
-            self.retire(place.stream());
+            self.forget(place.stream());
         }
         self.redeem_cookie(now, listener, incoming, header)
     }
 
     /// Whether `ack` returns a cookie that is ours, valid and unused.
     fn returns_cookie(&mut self, now: Instant, tuple: &Tuple, ack: &Header) -> bool {
-        let epoch = self.used_cookies.advance(now);
+        let epoch = self.cookie_log.advance(now);
         let cookie = |epoch| Offer::of_ack(ack).cookie(&self.secret, tuple, epoch);
         [epoch, epoch.wrapping_sub(1)].map(cookie).contains(&ack.ack.wrapping_sub(1))
-            && !self.used_cookies.contains(ack)
+            && self.cookie_log.may_have_sent(tuple.remote.ip())
+            && !self.cookie_log.contains(ack)
     }
 
     /// Opens the connection that `ack` completes, if it returns a cookie of ours.
@@ -211,13 +224,13 @@ impl<D: Device> Host<D> {
             return None;
         }
         self.link.stats.cookies_accepted += 1;
-        self.used_cookies.insert(ack);
+        self.cookie_log.insert(ack);
         let config = self.listeners.admit(listener);
         let mut setup = self.setup(now, &tuple, config);
         setup.initial_sequence = cookie;
         let (path, syn) = (self.return_path(incoming), offer.to_syn(ack));
         let index = self.insert(now, path, Owner::Handshake(listener), setup, Some(&syn)).index();
-        self.streams[index].connection.assume_answered(now);
+        self.streams.touch(index).connection.assume_answered(now);
         Some(Place::new(index, 0))
     }
 }
@@ -227,8 +240,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn used_cookies_are_forgotten_only_once_they_have_expired() {
-        let (mut used, most) = (UsedCookies::default(), UsedCookies::MOST_PER_EPOCH as u32);
+    fn cookie_log_are_forgotten_only_once_they_have_expired() {
+        let (mut used, most) = (CookieLog::default(), CookieLog::MOST_PER_EPOCH as u32);
         let ack = |ack| Header { ack, ..Header::default() };
         for number in 0..=2 * most {
             assert_eq!(used.advance(Instant::ZERO), u64::from(number / most));
@@ -236,8 +249,7 @@ mod tests {
             used.insert(&ack(number));
         }
         assert_eq!(used.used.each_ref().map(BTreeSet::len), [1, most as usize]);
-        assert_eq!(used.poll_timeout(), Some(Instant::ZERO + PERIOD));
         used.advance(Instant::ZERO + LIFETIME);
-        assert_eq!(used.poll_timeout(), None);
+        assert!(used.is_empty());
     }
 }

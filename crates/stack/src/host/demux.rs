@@ -243,7 +243,7 @@ impl Demux {
         self.tokens.shrink_to(2 * self.tokens.len());
     }
 
-    fn is_elsewhere(&self, identity: Identity) -> bool {
+    pub(super) fn is_elsewhere(&self, identity: Identity) -> bool {
         self.siblings.as_ref().is_some_and(|siblings| siblings.is_elsewhere(identity))
     }
 }

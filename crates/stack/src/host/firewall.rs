@@ -27,9 +27,15 @@ impl<D: Device> Host<D> {
         let packet = wire::emit_ip(&mut frame, envelope, &syn.header);
         let len = ETHERNET_LEN + packet.len();
         let Err(error) = sender(envelope, packet) else {
-            return self.link.record(now, Direction::Sent, &frame[..len]);
+            self.link.stats.frames_sent += 1;
+            return self
+                .link
+                .gro
+                .capture
+                .iter_mut()
+                .for_each(|capture| capture(now, Direction::Sent, &frame[..len]));
         };
-        let stream = &mut self.streams[index];
+        let stream = self.streams.touch(index);
         if syn.subflow == 0 {
             stream.fail(error);
         } else {

@@ -1,136 +1,89 @@
 //! From received frames to connections.
 
+use super::Host;
 use super::demux::{Place, Tuple};
 use super::limits::Reply;
-use super::stream::Owner;
-use super::{Direction, Host};
-use crate::buffer::Payload;
-use crate::wire::{self, Envelope};
-use crate::{Device, Flags, Frame, Instant, Segment, State};
-
-/// The most frames that one call takes, so that a flood cannot hold up timers and applications.
-const BATCH: usize = 256;
-
-/// Consecutive segments of one connection, whose payloads wait in `Host::merged`.
-struct Run {
-    envelope: Envelope,
-    segment: Segment,
-}
+use super::table::Owner;
+use crate::wire::{self, Contents, Envelope, Merged, Received};
+use crate::{BATCH, Device, Direction, Flags, Instant, Segment, State};
 
 impl<D: Device> Host<D> {
     /// Handles a batch of frames from the device, and returns how many there were. Data is
     /// acknowledged at once where TCP wants that; the rest waits for [`transmit`](Self::transmit).
     pub fn receive(&mut self, now: Instant) -> usize {
-        match self.config.vlan {
-            None => self.receive_batch(now, |_, _, len| Some(len)),
-            Some(id) => self.receive_batch(now, |host, frame, len| {
-                host.untag(&mut frame.bytes_mut()[..len], id)
-            }),
+        self.link.gro.begin_batch(now);
+        let mut paused = true;
+        while paused {
+            self.link.device.receive(&mut self.link.gro);
+            paused = self.link.gro.is_paused();
+            if !paused {
+                self.link.gro.close();
+            }
+            while let Some(received) = self.link.gro.pop() {
+                if let Contents::Other(frame) = &received.0 {
+                    self.share_neighbour_answer(frame);
+                }
+                self.dispatch(now, received);
+            }
         }
+        let frames = self.link.gro.frames;
+        self.link.stats.frames_received += frames as u64;
+        self.link.stats.other_vlans += self.link.gro.other_vlans;
+        self.full_batches = if frames < BATCH { 0 } else { self.full_batches.saturating_add(1) };
+        frames
     }
 
-    /// `admit` makes a frame plain and returns its length, or refuses it.
+    /// Handles what came by another way than the device: from a sibling, or from a firewall.
+    pub fn handle_received(&mut self, now: Instant, received: Received) {
+        self.link.stats.frames_received += u64::from(received.size().0);
+        if let (Contents::Other(frame), Some(capture)) = (&received.0, &mut self.link.gro.capture) {
+            capture(now, Direction::Received, frame);
+        }
+        self.dispatch(now, received);
+    }
+
     #[inline]
-    fn receive_batch(
-        &mut self,
-        now: Instant,
-        admit: impl Fn(&mut Self, &mut D::Frame, usize) -> Option<usize>,
-    ) -> usize {
-        let (mut run, mut count) = (None, 0);
-        while count < BATCH
-            && let Some((mut frame, len)) = self.link.device.receive()
-        {
-            self.link.record(now, Direction::Received, &frame.bytes()[..len]);
-            match admit(self, &mut frame, len) {
-                Some(len) => self.handle_frame(now, frame, len, &mut run),
-                None => self.link.device.release(frame),
-            }
-            count += 1;
+    fn dispatch(&mut self, now: Instant, received: Received) {
+        match received.0 {
+            Contents::Tcp(merged) => self.handle_merged(now, merged),
+            Contents::Other(mut frame) => self.handle_frame(now, frame.bytes_mut()),
         }
-        if let Some(run) = &run {
-            self.handle_run(now, run);
-        }
-        count
+        self.update();
     }
 
-    #[inline(always)]
-    fn handle_frame(&mut self, now: Instant, frame: D::Frame, len: usize, run: &mut Option<Run>) {
-        let bytes = &frame.bytes()[..len];
-        if let (Some(Run { segment, .. }), Some(last)) = (run.as_mut(), self.merged.last())
-            && segment.has_room_for(last.bytes.len() as u32)
-            && wire::is_sequel(last.frame.bytes(), &last.bytes, bytes)
-        {
-            segment.len += last.bytes.len() as u32;
-            segment.count += 1;
-            return self.merged.push(Payload { frame, bytes: last.bytes.clone() });
+    #[inline]
+    pub(super) fn handle_merged(&mut self, now: Instant, merged: Merged) {
+        let Merged { envelope, segment, .. } = &merged;
+        if envelope.destination_mac != self.config.mac {
+            self.link.stats.ignored += u64::from(segment.count);
+            return;
         }
-        self.parse_frame(now, frame, len, run);
-    }
-
-    #[inline(never)]
-    fn parse_frame(
-        &mut self,
-        now: Instant,
-        mut frame: D::Frame,
-        len: usize,
-        run: &mut Option<Run>,
-    ) {
-        let parsed = match wire::parse_tcp(&frame.bytes()[..len]) {
-            Ok(parsed) => parsed,
-            Err(rejection) => {
-                return match self.handle_rejection(now, rejection, &mut frame.bytes_mut()[..len]) {
-                    Some(len) => self.parse_frame(now, frame, len, run),
-                    None => self.link.device.release(frame),
-                };
-            }
+        let tuple = Tuple::of_incoming(envelope);
+        let place = match self.demux.find(&tuple).filter(|place| self.is_open(&tuple, *place)) {
+            Some(place) => self.check_place(now, place, envelope, segment),
+            None => match self.owner_elsewhere(tuple, &segment.header) {
+                Some(identity) => {
+                    return self.demux.forward(identity, Received(Contents::Tcp(merged)));
+                }
+                None => self.handle_unmatched(now, envelope, segment, None),
+            },
         };
-        let (envelope, segment) = (parsed.envelope, parsed.segment());
-        if !run.as_mut().is_some_and(|run| run.envelope == envelope && run.segment.merge(&segment))
-            && let Some(ended) = run.replace(Run { envelope, segment })
-        {
-            self.handle_run(now, &ended);
-        }
-        self.merged.push(Payload { frame, bytes: parsed.payload });
-    }
-
-    fn handle_run(&mut self, now: Instant, Run { envelope, segment }: &Run) {
-        let place = self.find_stream(now, envelope, segment);
         if let Some(place) = place {
-            self.deliver(now, place, segment);
-        }
-        self.merged.drain(..).for_each(|payload| self.link.device.release(payload.frame));
-        self.return_spare_frames();
-        match place.map(Place::stream) {
-            // Duplicate ACKs and ECN echoes answer one segment each, so they cannot wait.
-            Some(index) if segment.len > 0 => self.serve(now, index),
-            Some(index) => {
-                self.output.push(index);
-                self.review(index);
-            }
-            None => {}
+            self.deliver(now, place, merged);
         }
     }
 
-    /// The stream that takes this segment. If there is none, the segment is dealt with here.
+    /// The stream that takes a segment whose ends are those of `place`. That is another if it
+    /// opens a new connection.
     #[inline]
-    fn find_stream(
+    fn check_place(
         &mut self,
         now: Instant,
+        place: Place,
         envelope: &Envelope,
         segment: &Segment,
     ) -> Option<Place> {
-        if envelope.destination_mac != self.config.mac {
-            self.link.stats.ignored += u64::from(segment.count);
-            return None;
-        }
         let tuple = Tuple::of_incoming(envelope);
-        let Some(place) = self.demux.find(&tuple).filter(|place| self.is_open(&tuple, *place))
-        else {
-            if self.forward(tuple, &segment.header) {
-                return None;
-            }
-            return self.handle_unmatched(now, envelope, segment, None);
-        };
         if segment.header.flags.contains(Flags::SYN)
             && place.subflow() == 0
             && let Some(least) =
@@ -140,11 +93,10 @@ impl<D: Device> Host<D> {
             })
         {
             self.demux.remove(&tuple, place);
-            self.streams[place.stream()].connection.abort();
-            self.output.push(place.stream());
+            self.streams.touch(place.stream()).connection.abort();
             return self.handle_unmatched(now, envelope, segment, Some(least));
         }
-        if let Owner::Handshake(listener) = self.streams[place.stream()].owner {
+        if let Owner::Handshake(listener) = self.streams[place.stream()].owner() {
             return self.prefer_cookie(now, listener, place, envelope, &segment.header);
         }
         Some(place)
@@ -163,32 +115,23 @@ impl<D: Device> Host<D> {
     }
 
     #[inline]
-    fn deliver(&mut self, now: Instant, place: Place, segment: &Segment) {
-        let (stream, device) = (&mut self.streams[place.stream()], &mut self.link.device);
-        let subflow = place.subflow();
-        if stream.connection.may_use_checksums() {
-            let payloads =
-                self.merged.iter().map(|payload| &payload.frame.bytes()[payload.bytes.clone()]);
-            stream.handle_checked(
-                now,
-                subflow,
-                segment,
-                &payloads.collect::<Vec<_>>().concat(),
-                &mut self.spares,
-            );
-        } else if let Some(placement) =
-            stream.observe(now, |connection| connection.handle_segment(now, subflow, segment))
-            && !stream.owner.is_released()
-        {
-            let (received, plentiful) = (stream.connection.received(), device.surplus() > 0);
-            let payloads = &mut self.merged;
-            stream.receive.store(payloads, placement, received, plentiful, &mut self.spares);
-        } else if segment.len > 0 && !stream.owner.is_released() {
-            // Data that comes again may mean that our acknowledgments go astray.
-            let refused = !self.neighbours.doubt(now, stream.path.next_hop);
-            self.link.stats.neighbour_overflows += u64::from(refused);
+    fn deliver(&mut self, now: Instant, place: Place, Merged { segment, payload, .. }: Merged) {
+        let (stream, stats) = (self.streams.touch(place.stream()), &mut self.link.stats);
+        // A window is a promise, not memory, and windows may add up to more than the budget.
+        if segment.len > 0 && self.pool.is_exhausted() {
+            stream.cap_receive_buffer(&self.pool);
+            stats.windows_retracted += u64::from(stream.connection.retract_window());
         }
-        stream.send.free_below(stream.connection.acknowledged(), device, &mut self.spares);
+        let is_new = stream.handle_segment(now, place.subflow(), &segment, payload, &self.pool);
+        if segment.len > 0 {
+            // Data that comes again may mean that our acknowledgments go astray.
+            if !is_new && !stream.owner().is_released() && !stream.connection.may_use_checksums() {
+                stats.neighbour_overflows +=
+                    u64::from(!self.neighbours.doubt(now, stream.path.next_hop));
+            }
+            // Duplicate ACKs and ECN echoes answer one segment each, so they cannot wait.
+            self.poll_transmit(now, place.stream());
+        }
     }
 
     /// RFC 9293, 3.10.7.1 and 3.10.7.2. A segment that returns a cookie gets a stream to go to.

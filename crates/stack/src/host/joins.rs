@@ -4,7 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::Host;
 use super::demux::{Place, Tuple};
-use super::stream::Path;
+use super::table::Path;
+use crate::buffer::Charge;
 use crate::mptcp::Key;
 use crate::wire::Envelope;
 use crate::{Device, Header, Instant, SubflowSetup};
@@ -19,16 +20,22 @@ pub(super) struct Joins {
     paths: Vec<(Path, Option<Box<dyn Send>>)>,
     /// No port was to be had, and asking again on every turn would be costly.
     out_of_ports: bool,
+    /// For the bytes that the connection holds back for their checksums.
+    pub(super) staged: Option<Charge>,
 }
 
 impl Joins {
     pub(super) fn new(token: u32) -> Self {
-        Self { token, paths: Vec::new(), out_of_ports: false }
+        Self { token, paths: Vec::new(), out_of_ports: false, staged: None }
     }
 
     #[inline]
     pub(super) fn path(&mut self, subflow: usize) -> Option<&mut Path> {
         self.paths.get_mut(subflow.checked_sub(1)?).map(|(path, _)| path)
+    }
+
+    pub(super) fn release_guards(&mut self) {
+        self.paths.iter_mut().for_each(|(_, guard)| *guard = None);
     }
 
     pub(super) fn tuples(&self) -> impl Iterator<Item = Tuple> {
@@ -66,7 +73,7 @@ impl<D: Device> Host<D> {
             && stream.connection.wants_subflow()
         {
             if self.open_join(now, index).is_none()
-                && let Some(joins) = &mut self.streams[index].joins
+                && let Some(joins) = &mut self.streams.touch(index).joins
             {
                 joins.out_of_ports = true;
             }
@@ -81,11 +88,12 @@ impl<D: Device> Host<D> {
             Some(source) => source(local.ip(), remote).map(|(port, guard)| (port, Some(guard)))?,
             None => (0, None),
         };
-        let tuple =
-            self.choose_port(Tuple { local: SocketAddr::new(local.ip(), port), remote }).ok()?;
+        let tuple = self
+            .choose_port(now, Tuple { local: SocketAddr::new(local.ip(), port), remote })
+            .ok()?;
         path.envelope.source = tuple.local;
         let setup = self.join_setup(now, &tuple);
-        let subflow = self.streams[index].connection.open_subflow(now, &setup)?;
+        let subflow = self.streams.touch(index).connection.open_subflow(now, &setup)?;
         self.add_join(Place::new(index, subflow), path, guard)
     }
 
@@ -104,8 +112,7 @@ impl<D: Device> Host<D> {
         let mut path = self.return_path(incoming);
         path.envelope.configure(self.streams[index].connection.config());
         let setup = self.join_setup(now, &path.tuple());
-        let subflow = self.streams[index].connection.accept_subflow(now, &setup, syn)?;
-        self.output.push(index);
+        let subflow = self.streams.touch(index).connection.accept_subflow(now, &setup, syn)?;
         self.add_join(Place::new(index, subflow), path, None)
     }
 
@@ -114,7 +121,7 @@ impl<D: Device> Host<D> {
     }
 
     fn add_join(&mut self, place: Place, path: Path, guard: Option<Box<dyn Send>>) -> Option<()> {
-        let paths = &mut self.streams[place.stream()].joins.as_mut()?.paths;
+        let paths = &mut self.streams.touch(place.stream()).joins.as_mut()?.paths;
         let tuple = path.tuple();
         match paths.get_mut(place.subflow() - 1) {
             Some(closed) => {
@@ -129,7 +136,7 @@ impl<D: Device> Host<D> {
 
     /// Forgets the token and the further subflows of a stream that has closed.
     pub(super) fn retire_joins(&mut self, index: usize) {
-        let Some(joins) = self.streams[index].joins.take() else { return };
+        let Some(joins) = self.streams.for_output(index).joins.take() else { return };
         self.demux.remove_token(joins.token);
         for (subflow, tuple) in (1..).zip(joins.tuples()) {
             self.demux.remove(&tuple, Place::new(index, subflow));

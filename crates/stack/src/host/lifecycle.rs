@@ -1,15 +1,18 @@
 //! How streams come to be, change hands, and go.
 
-use std::mem;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use super::demux::{Place, Tuple};
 use super::joins::Joins;
-use super::stream::{Owner, Path, Stream};
+use super::table::{Owner, Path};
 use super::{Host, ListenerId, SocketError, StreamId, limits};
-use crate::wire::{self, ETHERNET_LEN, Envelope};
-use crate::{Config, Connection, Device, Header, Instant, Reader, Setup, State, SubflowSetup};
+use crate::wire::{self, ETHERNET_LEN, Envelope, VLAN_TAG_LEN};
+use crate::{Config, Connection, Device, Header, Instant, Setup, Span, State, SubflowSetup};
+
+/// A connection in TIME-WAIT gives up its port after a second, as with Linux's `tcp_tw_reuse`. If
+/// no other is left, it does as soon as our timestamps have risen.
+const REUSE_AFTER: [Span; 2] = [Span::from_secs(1), Span::from_millis(1)];
 
 impl<D: Device> Host<D> {
     /// Opens a connection. An event tells when it is established, or has failed.
@@ -30,7 +33,7 @@ impl<D: Device> Host<D> {
         let next_hop =
             self.config.next_hop(remote.ip()).ok_or(SocketError::NoRoute(remote.ip()))?;
         let local = SocketAddr::new(source, local.map_or(0, |local| local.port()));
-        let tuple = self.choose_port(Tuple { local, remote })?;
+        let tuple = self.choose_port(now, Tuple { local, remote })?;
 
         let mac = self.neighbours.look_up(now, next_hop);
         let envelope = Envelope::new(self.config.mac, mac.unwrap_or_default(), tuple.local, remote);
@@ -53,24 +56,42 @@ impl<D: Device> Host<D> {
             stream.connection.abort();
         }
         stream.connection.release(now);
-        self.take(now, id, Reader::discard);
-        let stream = self.stream_mut(id);
-        (stream.owner, stream.shut_down) = (Owner::Lingering(limits::second(now)), true);
-        self.lingering += 1;
-        self.count_shortfall(id.index());
-        self.output.push(id.index());
-        self.review(id.index());
+        stream.receive = Default::default();
+        self.streams.release(now, id.index(), &mut self.link.stats);
+        self.update();
     }
 
     /// Resets every connection, released ones too. [`transmit`](Self::transmit) tells the peers.
     pub fn abort_all(&mut self) {
-        let indices: Vec<usize> = self.streams.iter().map(|(index, _)| index).collect();
-        for index in indices {
-            self.streams[index].connection.abort();
-            self.output.push(index);
-            // Lost data counts now, since a full device may never give the stream its turn.
-            self.review(index);
+        self.streams.touch_all(|stream| stream.connection.abort());
+        self.update();
+    }
+
+    /// Drops the [guard](Self::hold_until_gone) of a released stream that has delivered everything,
+    /// and returns whether it has none left. Its TIME-WAIT is cut short. A wait for the peer's FIN
+    /// goes on, since the peer still has a connection between these ends.
+    pub fn release_guard(&mut self, id: StreamId) -> bool {
+        match self.streams.get(id).map(|stream| stream.owner()) {
+            Some(Owner::TimeWait) => {
+                self.link.stats.time_wait_overflows += 1;
+                self.forget(id.index());
+            }
+            Some(Owner::FinWait(_)) => self.streams.touch(id.index()).release_guards(),
+            owner => return owner.is_none(),
         }
+        true
+    }
+
+    /// Whether a connection has these ends.
+    pub fn is_in_use(&self, local: SocketAddr, remote: SocketAddr) -> bool {
+        self.demux.contains(&Tuple { local, remote })
+    }
+
+    /// Drops a stream that the application does not hold, before it can send a reset.
+    pub(super) fn forget(&mut self, index: usize) {
+        self.streams.touch(index).connection.abort();
+        self.update();
+        self.retire(index);
     }
 
     /// Answers a SYN. The answer goes back the way it came, so a flood of them fills no table but
@@ -119,104 +140,11 @@ impl<D: Device> Host<D> {
         }
     }
 
-    /// Tells whoever owns a stream what has become of it.
-    #[inline]
-    pub(super) fn review(&mut self, index: usize) {
-        let stream = &mut self.streams[index];
-        let state = stream.connection.state();
-        match stream.owner {
-            Owner::Application => {
-                self.review_ration(index);
-                let stream = &mut self.streams[index];
-                let progress = stream.progress();
-                if progress != stream.reported {
-                    self.changed.push(index);
-                    if mem::replace(&mut stream.reported, progress).state != state {
-                        self.count_shortfall(index);
-                    }
-                }
-            }
-            Owner::Handshake(listener) if state == State::Closed => {
-                stream.owner = Owner::Nobody;
-                self.listeners.abandon(listener);
-            }
-            Owner::Handshake(listener) if !state.is_opening() => {
-                stream.owner = Owner::Backlog;
-                self.listeners.complete(listener, stream.id);
-            }
-            Owner::Lingering(_)
-                if state == State::Closed || stream.connection.is_send_finished() =>
-            {
-                if (stream.unacknowledged() > 0 || stream.lost_writes)
-                    && limits::count(&mut self.link.stats.streams_undelivered)
-                {
-                    let (peer, total) =
-                        (stream.path.tuple().remote, self.link.stats.streams_undelivered);
-                    tracing::warn!(%peer, total, "a closed stream could not deliver its data");
-                }
-                self.lingering -= 1;
-                stream.connection.release_budget();
-                stream.owner = Owner::Nobody;
-                self.review(index);
-            }
-            Owner::Nobody if state == State::FinWait2 => self.begin_fin_wait(index),
-            Owner::FinWait(place) if state != State::FinWait2 => {
-                stream.owner = Owner::Nobody;
-                self.fin_wait.remove(&(place, index));
-                self.review(index);
-            }
-            Owner::Nobody if state == State::TimeWait => {
-                stream.owner = Owner::TimeWait;
-                self.time_wait.push_back(stream.id);
-                self.limit_time_wait();
-            }
-            _ => {}
-        }
-    }
-
-    #[cold]
-    fn count_shortfall(&mut self, index: usize) {
-        let stream = &mut self.streams[index];
-        if let Some(shortfall) = stream.connection.shortfalls().next()
-            && !mem::replace(&mut stream.shortfall_counted, true)
-            && limits::count(&mut self.link.stats.shortfalls)
-        {
-            let (peer, total) = (stream.path.tuple().remote, self.link.stats.shortfalls);
-            tracing::warn!(%peer, total, "{shortfall}");
-        }
-    }
-
-    /// Frees what a closed stream no longer needs: all of it, unless somebody may still read.
+    /// A stream has closed, and has nothing left to send.
     pub(super) fn retire(&mut self, index: usize) {
         self.retire_joins(index);
-        let stream = &mut self.streams[index];
-        self.demux.remove(&stream.path.tuple(), Place::new(index, 0));
-        self.timers.cancel(index);
-        stream.send.free_below(u64::MAX, &mut self.link.device, &mut self.spares);
-        stream.receive.discard_out_of_order(&mut self.spares);
-        if matches!(stream.owner, Owner::Nobody | Owner::TimeWait) {
-            stream.receive.take(&mut self.spares, Reader::discard);
-            self.streams.remove(index);
-            self.schedule_upkeep();
-            self.return_spare_frames();
-        }
-    }
-
-    fn limit_time_wait(&mut self) {
-        while let Some(&oldest) = self.time_wait.front() {
-            if self.is_alive(oldest) {
-                if self.time_wait.len() <= self.config.max_time_wait {
-                    break;
-                }
-                if limits::count(&mut self.link.stats.time_wait_overflows) {
-                    let total = self.link.stats.time_wait_overflows;
-                    tracing::info!(total, "max_time_wait is reached: the oldest is forgotten");
-                }
-                self.streams[oldest.index()].connection.abort();
-                self.output.push(oldest.index());
-            }
-            self.time_wait.pop_front();
-        }
+        self.demux.remove(&self.streams[index].path.tuple(), Place::new(index, 0));
+        self.streams.retire(index);
     }
 
     fn choose_source(&self, given: Option<IpAddr>, remote: IpAddr) -> Result<IpAddr, SocketError> {
@@ -230,22 +158,37 @@ impl<D: Device> Host<D> {
         }
     }
 
-    pub(super) fn choose_port(&self, tuple: Tuple) -> Result<Tuple, SocketError> {
+    pub(super) fn choose_port(&mut self, now: Instant, tuple: Tuple) -> Result<Tuple, SocketError> {
         if tuple.local.port() != 0 {
             let taken = self.demux.contains(&tuple);
             return if taken { Err(SocketError::AddressInUse(tuple.local)) } else { Ok(tuple) };
         }
-        self.secret
-            .ports(&tuple, self.streams_opened)
-            .map(|port| Tuple { local: SocketAddr::new(tuple.local.ip(), port), ..tuple })
-            .find(|tuple| self.demux.may_open(tuple) && self.listeners.find(tuple.local).is_none())
-            .ok_or(SocketError::NoFreePort)
+        let (secret, opened) = (self.secret, self.streams.opened());
+        let with_port = |port| Tuple { local: SocketAddr::new(tuple.local.ip(), port), ..tuple };
+        let mut find = |age| {
+            let mut tuples = secret.ports(&tuple, opened).map(with_port);
+            tuples.find(|tuple| {
+                self.listeners.find(tuple.local).is_none() && self.free(now, tuple, age)
+            })
+        };
+        REUSE_AFTER.into_iter().find_map(&mut find).ok_or(SocketError::NoFreePort)
+    }
+
+    /// Whether we may open `tuple`, if need be by ending a TIME-WAIT of at least `age`.
+    fn free(&mut self, now: Instant, tuple: &Tuple, age: Span) -> bool {
+        if let Some(index) = self.demux.find(tuple).map(Place::stream)
+            && self.streams[index].owner() == Owner::TimeWait
+            && self.streams[index].connection.may_be_reused(now, age)
+        {
+            self.forget(index);
+        }
+        self.demux.may_open(tuple)
     }
 
     pub(super) fn setup(&self, now: Instant, tuple: &Tuple, config: Arc<Config>) -> Setup {
         let first = self.subflow_setup(now, tuple);
         let mut setup = Setup::new(config, first.mss, self.secret.seed(now, tuple));
-        setup.budget = self.budget.clone();
+        setup.budget = self.config.memory_budget;
         setup.initial_sequence = first.initial_sequence;
         setup.timestamp_offset = first.timestamp_offset;
         (setup.ipv6, setup.detect_black_holes) = (first.ipv6, first.detect_black_holes);
@@ -255,8 +198,8 @@ impl<D: Device> Host<D> {
     /// All but the nonce.
     pub(super) fn subflow_setup(&self, now: Instant, tuple: &Tuple) -> SubflowSetup {
         let ipv6 = tuple.remote.is_ipv6();
-        // Extents index a frame with 16 bits.
-        let longest = usize::from(u16::MAX) - self.link.tag_len();
+        // A frame must fit a chunk.
+        let longest = usize::from(u16::MAX) - self.config.vlan.map_or(0, |_| VLAN_TAG_LEN);
         let frame_len = (usize::from(self.config.mtu) + ETHERNET_LEN).min(longest);
         SubflowSetup {
             mss: (frame_len - wire::headers_len(ipv6) - Header::MIN_LEN as usize) as u16,
@@ -278,20 +221,16 @@ impl<D: Device> Host<D> {
         syn: Option<&Header>,
     ) -> StreamId {
         path.envelope.configure(&setup.config);
-        self.streams_opened = self.streams_opened.wrapping_add(1);
-        let index = self.streams.vacant_key();
-        let id = StreamId { index: index as u32, generation: self.streams_opened };
-        let initial_sequence = setup.initial_sequence;
-        let tuple = path.tuple();
+        let (initial_sequence, tuple) = (setup.initial_sequence, path.tuple());
         let connection = Connection::open(now, setup, syn, || self.fresh_key(now, &tuple));
-        self.demux.insert(tuple, Place::new(index, 0));
-        let mut stream = Box::new(Stream::new(id, connection, path, owner, initial_sequence));
+        let stream = self.streams.insert(connection, path, owner);
+        let id = stream.id();
+        stream.initial_sequence = initial_sequence;
+        self.demux.insert(tuple, Place::new(id.index(), 0));
         if let Some(token) = stream.connection.token() {
-            self.demux.insert_token(token, index);
+            self.demux.insert_token(token, id.index());
             stream.joins = Some(Box::new(Joins::new(token)));
         }
-        self.streams.insert(stream);
-        self.output.push(index);
         id
     }
 }

@@ -8,7 +8,7 @@ use slab::Slab;
 
 use super::demux::Tuple;
 use super::ready::ReadyList;
-use super::stream::Owner;
+use super::table::Owner;
 use super::{Host, SocketError, StreamId, cookies};
 use crate::{Config, Device, Instant};
 
@@ -170,8 +170,8 @@ impl<D: Device> Host<D> {
     /// Takes the oldest connection whose handshake is complete.
     pub fn accept(&mut self, id: ListenerId) -> Option<StreamId> {
         let stream = self.listeners.get_mut(id).established.pop_front()?;
-        self.streams[stream.index()].owner = Owner::Application;
-        self.review(stream.index());
+        self.streams.accept(stream.index());
+        self.update();
         Some(stream)
     }
 
@@ -181,14 +181,15 @@ impl<D: Device> Host<D> {
             self.abort(stream);
             self.release(now, stream);
         }
+        if self.listeners.get(id).handshakes > 0 {
+            let opening = self.streams.iter().filter(|at| at.owner() == Owner::Handshake(id));
+            for index in opening.map(|stream| stream.id().index()).collect::<Vec<_>>() {
+                self.streams.touch(index).connection.abort();
+            }
+            self.update();
+        }
         let listener = self.listeners.all.remove(id.index());
         self.listeners.ports.remove(&(listener.address.port(), id.index()));
-        let opening = self.streams.iter_mut().filter(|(_, at)| at.owner == Owner::Handshake(id));
-        for (index, stream) in opening.take(listener.handshakes) {
-            stream.owner = Owner::Nobody;
-            stream.connection.abort();
-            self.output.push(index);
-        }
     }
 
     fn choose_listening_address(&self, local: SocketAddr) -> Result<SocketAddr, SocketError> {

@@ -14,23 +14,21 @@ mod listener;
 mod neighbours;
 mod output;
 mod path_events;
-mod rationing;
 mod ready;
+mod reclaim;
 mod report;
 mod resolution;
 mod siblings;
 mod socket;
-mod stream;
-mod timers;
+mod table;
 mod unusual;
-mod upkeep;
 
-use std::collections::{BTreeSet, VecDeque};
-use std::fmt;
+use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::{fmt, mem};
 
 pub use config::{Cidr, CidrError, HostConfig, Resolution};
-use cookies::UsedCookies;
+use cookies::CookieLog;
 use demux::{Demux, Secret};
 pub use error::SocketError;
 pub use firewall::SynSender;
@@ -40,18 +38,13 @@ use link::Link;
 pub use listener::ListenerId;
 use listener::Listeners;
 use neighbours::Neighbours;
-use rationing::Rationing;
-use ready::ReadyList;
+use reclaim::Reclaim;
 pub use report::{Capture, Direction, Event, HostStats, Observer, Status};
 pub use siblings::{Identity, Siblings};
-use slab::Slab;
-pub use stream::StreamId;
-use stream::{Owner, Stream};
-use timers::Timers;
-use upkeep::Upkeep;
+pub use table::StreamId;
+use table::{Owner, Table, Watchers};
 
-use crate::buffer::Payload;
-use crate::{Budget, Device, Instant, Spares};
+use crate::{Device, Instant, Pool};
 
 /// A TCP/IP host on one [`Device`].
 ///
@@ -64,34 +57,20 @@ use crate::{Budget, Device, Instant, Spares};
 pub struct Host<D: Device> {
     config: HostConfig,
     secret: Secret,
-    budget: Budget,
+    pool: Pool,
     link: Link<D>,
-    /// Between calls it holds chunks, but no frames.
-    spares: Spares<D::Frame>,
-    /// The payloads of the segments being merged.
-    merged: Vec<Payload<D::Frame>>,
-    streams: Slab<Box<Stream<D::Frame>>>,
-    streams_opened: u32,
-    lingering: usize,
-    /// The places and indices of released streams that wait for the peer's FIN, oldest first.
-    fin_wait: BTreeSet<(u32, usize)>,
-    /// Released streams in TIME-WAIT, oldest first. Some may be gone.
-    time_wait: VecDeque<StreamId>,
+    streams: Table,
     demux: Demux,
     keys_drawn: u64,
     port_source: Option<PortSource>,
     syn_sender: Option<SynSender>,
     listeners: Listeners,
-    used_cookies: UsedCookies,
+    cookie_log: CookieLog,
     neighbours: Neighbours,
     reply_limits: ReplyLimits,
-    timers: Timers,
-    upkeep: Upkeep,
-    /// Streams that may have something to send.
-    output: ReadyList,
-    rationing: Rationing,
-    /// Streams with an event.
-    changed: ReadyList,
+    reclaim: Reclaim,
+    /// How many batches in a row have been full, so that more frames may wait.
+    full_batches: usize,
     /// Destinations for the owner to resolve.
     unresolved: VecDeque<IpAddr>,
 }
@@ -100,32 +79,23 @@ impl<D: Device> Host<D> {
     /// A host with no listeners or streams. Fails if the settings contradict each other.
     pub fn new(config: HostConfig, device: D) -> Result<Self, SocketError> {
         config.validate()?;
-        let secret = Secret(config.secret);
+        let (secret, pool) = (Secret(config.secret), Pool::new(config.memory_budget));
         Ok(Self {
             secret,
-            budget: Budget::new(config.memory_budget),
-            link: Link { device, vlan: config.vlan, capture: None, stats: HostStats::default() },
+            link: Link::new(device, &config, &pool),
+            pool,
             config,
-            spares: Spares::default(),
-            merged: Vec::new(),
-            streams: Slab::new(),
-            streams_opened: 0,
-            lingering: 0,
-            fin_wait: BTreeSet::new(),
-            time_wait: VecDeque::new(),
+            streams: Table::default(),
             demux: Demux::new(secret),
             keys_drawn: 0,
             port_source: None,
             syn_sender: None,
             listeners: Listeners::default(),
-            used_cookies: UsedCookies::default(),
+            cookie_log: CookieLog::default(),
             neighbours: Neighbours::default(),
             reply_limits: ReplyLimits::default(),
-            timers: Timers::default(),
-            upkeep: Upkeep::default(),
-            output: ReadyList::default(),
-            rationing: Rationing::default(),
-            changed: ReadyList::default(),
+            reclaim: Reclaim::default(),
+            full_batches: 0,
             unresolved: VecDeque::new(),
         })
     }
@@ -147,12 +117,12 @@ impl<D: Device> Host<D> {
 
     /// Running totals.
     pub fn stats(&self) -> HostStats {
-        self.link.stats
+        HostStats { buffer_bytes: self.pool.used(), ..self.link.stats }
     }
 
     /// The memory that all buffers share.
-    pub fn budget(&self) -> &Budget {
-        &self.budget
+    pub fn pool(&self) -> &Pool {
+        &self.pool
     }
 
     /// How many connections there are, those in backlogs and in TIME-WAIT included.
@@ -163,32 +133,30 @@ impl<D: Device> Host<D> {
     /// How many released streams still wait for their data or their end to be acknowledged. Those
     /// that give up are counted in [`HostStats::streams_undelivered`].
     pub fn lingering(&self) -> usize {
-        self.lingering
+        self.streams.lingering()
     }
 
     /// How many bytes of released streams are not yet acknowledged. It looks at every stream.
     pub fn undelivered(&self) -> u64 {
-        let lingering =
-            self.streams.iter().filter(|(_, stream)| matches!(stream.owner, Owner::Lingering(_)));
-        lingering.map(|(_, stream)| stream.unacknowledged()).sum()
+        let lingering = self.streams.iter().filter(|at| matches!(at.owner(), Owner::Lingering(_)));
+        lingering.map(|stream| stream.unacknowledged()).sum()
     }
 
     /// Shows every frame to `capture` from now on.
     pub fn set_capture(&mut self, capture: Option<Capture>) {
-        self.link.capture = capture;
+        self.link.gro.capture = capture;
     }
 
     /// Whether [`transmit`](Self::transmit) has work to do. Just after it, that means that the
     /// device had no more room.
     pub fn has_output(&self) -> bool {
-        !self.output.is_empty()
+        self.streams.has_output()
     }
 
     /// When to call [`transmit`](Self::transmit) at the latest.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let cookies = self.used_cookies.poll_timeout();
-        let rations = self.owes_rations().then_some(Instant::ZERO);
-        [self.timers.earliest(), self.neighbours.poll_timeout(), self.upkeep.due, rations, cookies]
+        let turns = self.streams.owes_turns().then_some(Instant::ZERO);
+        [self.streams.poll_timeout(), self.neighbours.poll_timeout(), self.reclaim.due, turns]
             .into_iter()
             .flatten()
             .min()
@@ -196,27 +164,24 @@ impl<D: Device> Host<D> {
 
     /// The next thing that needs attention.
     pub fn poll_event(&mut self) -> Option<Event> {
-        if let Some(listener) = self.listeners.poll_event() {
-            return Some(Event::Listener(listener));
-        }
-        while let Some(index) = self.changed.pop() {
-            match self.streams.get(index) {
-                Some(stream) if stream.owner == Owner::Application => {
-                    return Some(Event::Stream(stream.id));
-                }
-                _ => {}
-            }
-        }
-        self.unresolved.pop_front().map(Event::Resolve)
+        self.update();
+        (self.listeners.poll_event().map(Event::Listener))
+            .or_else(|| self.streams.poll_event())
+            .or_else(|| self.unresolved.pop_front().map(Event::Resolve))
+            .or_else(|| mem::take(&mut self.reclaim.has_shrunk).then_some(Event::Shrunk))
     }
 
-    fn is_alive(&self, id: StreamId) -> bool {
-        self.streams.get(id.index()).is_some_and(|stream| stream.id == id)
+    /// Follows up the changes to streams.
+    #[inline]
+    fn update(&mut self) {
+        let (streams, mut watchers) = self.streams_and_watchers();
+        streams.update(&mut watchers);
     }
 
     #[inline]
-    fn return_spare_frames(&mut self) {
-        self.spares.level_frames(0, &mut self.link.device);
+    fn streams_and_watchers(&mut self) -> (&mut Table, Watchers<'_>) {
+        let Self { streams, listeners, link, config, .. } = self;
+        (streams, Watchers { listeners, stats: &mut link.stats, config })
     }
 }
 

@@ -1,78 +1,83 @@
 //! Timers, and taking turns at the transmit ring.
 
+use std::ops::Range;
+
 use super::Host;
-use crate::{Device, Flags, Instant, Span, State};
+use crate::checksum::Sum;
+use crate::{Device, Flags, Instant, Queue, Span, State};
 
 /// The most segments that a stream sends before the next has its turn.
-const TURN: usize = 64;
+const QUANTUM: usize = 64;
 /// How often the timers of a stream are looked at while the device has no room for it.
 const BLOCKED_INTERVAL: Span = Span::from_millis(10);
+/// Timers this late mean that the host has not been running. The frames that came meanwhile may
+/// answer them, and so go first: up to this many batches, which is more than the rings hold.
+const STALL: Span = Span::from_millis(10);
+const MOST_BATCHES_BEFORE_TIMERS: usize = 256;
 
 impl<D: Device> Host<D> {
     /// Handles the timers that are due, and lets streams send in turn until they are done or the
     /// device is full.
     pub fn transmit(&mut self, now: Instant) {
+        let is_catching_up = (1..MOST_BATCHES_BEFORE_TIMERS).contains(&self.full_batches)
+            && self.streams.poll_timeout().is_some_and(|due| due + STALL <= now);
+        if !is_catching_up {
+            self.handle_timeouts(now);
+        }
+        self.update();
+        // Sparse streams may take half of the room before bulk ones have any.
+        let half = self.link.device.room() / 2;
+        while let room @ 1.. = self.link.device.room()
+            && let Some(index) = self.streams.pop_ready(room > half)
+        {
+            self.poll_transmit(now, index);
+        }
+        self.streams.give_turns();
+        self.reclaim(now);
+    }
+
+    fn handle_timeouts(&mut self, now: Instant) {
         if self.neighbours.poll_timeout().is_some_and(|due| due <= now) {
             self.advance_queries(now);
         }
-        while let Some(index) = self.timers.pop_due(now) {
-            self.handle_timeout(now, index);
-        }
-        while self.link.room() > 0
-            && let Some(index) = self.output.pop()
-        {
-            if self.streams.contains(index) {
-                self.serve(now, index);
+        while let Some(index) = self.streams.pop_due(now) {
+            let silent = self.streams.touch(index).handle_timeout(now);
+            self.explain_wait(now, index, silent);
+            let (streams, mut watchers) = self.streams_and_watchers();
+            streams.limit_lingering(now, index, &mut watchers);
+            if self.link.device.room() == 0 {
+                self.streams.arm(index, now + BLOCKED_INTERVAL);
             }
         }
-        self.deal_rations();
-        if self.used_cookies.poll_timeout().is_some_and(|due| due <= now) {
-            self.used_cookies.advance(now);
-        }
-        if self.upkeep.due.is_some_and(|due| due <= now) {
-            self.shrink(now);
-        }
     }
 
-    fn handle_timeout(&mut self, now: Instant, index: usize) {
-        let silent = self.streams[index].handle_timeout(now);
-        self.explain_wait(now, index, silent);
-        self.limit_lingering(now, index);
-        self.output.push(index);
-        if self.link.room() == 0 {
-            self.arm(index, now + BLOCKED_INTERVAL);
-            self.review(index);
-        }
-    }
-
-    /// Gives a stream one turn.
-    pub(super) fn serve(&mut self, now: Instant, index: usize) {
-        let done = self.send_turn(now, index);
-        if done && self.streams[index].path.resolved {
-            self.arm(index, now);
-        } else {
-            self.arm(index, now + BLOCKED_INTERVAL);
-        }
-        self.review(index);
-        if !done {
-            self.output.push(index);
-        } else if self.streams[index].connection.state() == State::Closed {
+    /// Lets a stream send up to a quantum.
+    pub(super) fn poll_transmit(&mut self, now: Instant, index: usize) {
+        let done = self.send_quantum(now, index);
+        let is_blocked = !(done && self.streams[index].path.resolved);
+        self.streams.arm(index, if is_blocked { now + BLOCKED_INTERVAL } else { now });
+        let (streams, mut watchers) = self.streams_and_watchers();
+        streams.polled(index, done, &mut watchers);
+        if done && self.streams[index].connection.state() == State::Closed {
             self.retire(index);
         }
     }
 
     /// Returns whether the stream has sent all that it can.
-    fn send_turn(&mut self, now: Instant, index: usize) -> bool {
+    fn send_quantum(&mut self, now: Instant, index: usize) -> bool {
         self.open_joins(now, index);
-        let mut stream = &mut **self.streams.get_mut(index).expect("the caller has checked");
+        let mut stream = self.streams.for_output(index);
         stream.path.refresh(&self.neighbours);
         if !stream.path.resolved {
             return true;
         }
         let mut sent = 0;
-        while sent < TURN && self.link.room() > 0 {
-            let room = self.link.room().min(TURN) as u32;
-            let Some(mut burst) = stream.connection.poll_transmit(now, room) else { return true };
+        while sent < QUANTUM
+            && let room @ 1.. = self.link.device.room().min(QUANTUM)
+        {
+            let Some(mut burst) = stream.connection.poll_transmit(now, room as u32) else {
+                return true;
+            };
             let join = stream.joins.as_mut().and_then(|joins| joins.path(burst.subflow));
             let path = join.unwrap_or(&mut stream.path);
             path.refresh(&self.neighbours);
@@ -81,24 +86,19 @@ impl<D: Device> Host<D> {
             {
                 let envelope = path.envelope;
                 self.send_syn(now, index, &envelope, &burst);
-                stream = &mut self.streams[index];
+                stream = self.streams.for_output(index);
                 continue;
             }
-            stream.connection.seal(&mut burst, |range| stream.send.sum(range));
-            let copied = self.link.send_burst(now, &path.envelope, &burst, &mut stream.send);
-            if !burst.retransmission {
-                stream.sent_by_copy += u64::from(copied);
-            }
+            stream.connection.seal(&mut burst, |range| sum(&stream.send, range));
+            self.link.send(now, &path.envelope, &burst, &stream.send);
             sent += burst.count() as usize;
         }
         false
     }
+}
 
-    #[inline]
-    fn arm(&mut self, index: usize, not_before: Instant) {
-        let deadline = self.streams[index].deadline();
-        if deadline != Instant::NEVER {
-            self.timers.arm(index, deadline.max(not_before));
-        }
-    }
+fn sum(buffer: &Queue, range: Range<u64>) -> Sum {
+    let slices = buffer.range(range.start, (range.end - range.start) as usize);
+    let add = |(sum, at), slice: &[u8]| (sum + Sum::of(slice).at(at), at + slice.len());
+    slices.fold((Sum::default(), 0), add).0
 }

@@ -2,7 +2,7 @@
 
 use super::demux::Tuple;
 use super::{Host, Resolution, limits};
-use crate::wire::IcmpError;
+use crate::wire::{IcmpError, Received};
 use crate::{Device, Instant, PathError};
 
 impl<D: Device> Host<D> {
@@ -21,16 +21,13 @@ impl<D: Device> Host<D> {
             self.link.stats.link_outages += 1;
             return;
         }
-        for (index, stream) in &mut self.streams {
-            stream.connection.resume(now);
-            self.output.push(index);
-        }
+        self.streams.touch_all(|stream| stream.connection.resume(now));
     }
 
     /// Looks for the reason why a stream has to wait. `silent` says that it has had no answer.
     #[inline]
     pub(super) fn explain_wait(&mut self, now: Instant, index: usize, silent: bool) {
-        let stream = &mut self.streams[index];
+        let stream = self.streams.touch(index);
         if !self.neighbours.is_link_up() {
             stream.connection.note_path_error(PathError::LinkDown);
         } else if silent {
@@ -49,12 +46,14 @@ impl<D: Device> Host<D> {
             return;
         }
         let Some(place) = self.demux.find(&tuple) else {
-            let forwarded =
-                self.demux.forward(tuple.into(), self.config.vlan, std::iter::once(frame));
-            self.link.stats.icmp_errors_rejected += u64::from(!forwarded);
+            if self.demux.is_elsewhere(tuple.into()) {
+                self.demux.forward(tuple.into(), Received::copy_of(frame, &self.pool));
+            } else {
+                self.link.stats.icmp_errors_rejected += 1;
+            }
             return;
         };
-        let connection = &mut self.streams[place.stream()].connection;
+        let connection = &mut self.streams.touch(place.stream()).connection;
         if !connection.handle_icmp(now, place.subflow(), error.seq, error.report) {
             self.link.stats.icmp_errors_rejected += 1;
             return;
@@ -63,7 +62,5 @@ impl<D: Device> Host<D> {
             let (from, peer, report) = (error.addresses.source, tuple.remote, error.report);
             tracing::info!(%from, %peer, ?report, total = self.link.stats.icmp_errors, "ICMP error");
         }
-        self.output.push(place.stream());
-        self.review(place.stream());
     }
 }

@@ -11,6 +11,10 @@ use crate::{Instant, Span, State, TraceSample};
 pub enum Event {
     /// The stream's [`Status`] or its room for writing has changed.
     Stream(StreamId),
+    /// The stream has gone idle, so whatever the owner keeps for it may shrink.
+    Idle(StreamId),
+    /// Most streams are gone, so the owner's tables may shrink.
+    Shrunk,
     /// The listener has a connection to accept.
     Listener(ListenerId),
     /// With [`Resolution::External`](super::Resolution::External): call
@@ -31,6 +35,8 @@ pub struct Status {
     pub written: u64,
     /// How many of those the peer has acknowledged.
     pub acknowledged: u64,
+    /// The offset up to which it may be written, if memory allows; see [`room`](Self::room).
+    pub write_limit: u64,
     /// Whether the peer has finished sending: the stream ends once everything is read.
     pub receive_finished: bool,
     /// Whether the peer has acknowledged everything, and the end of the stream.
@@ -84,6 +90,12 @@ pub struct HostStats {
     pub icmp_errors_rejected: u64,
     /// Neighbours forgotten, or not asked for, because the table was full.
     pub neighbour_overflows: u64,
+    /// The memory that buffers occupy now, which counts against `memory_budget`.
+    pub buffer_bytes: u64,
+    /// How often that has risen above three quarters of the budget.
+    pub memory_pressure: u64,
+    /// Receive windows that were taken back because the budget was spent.
+    pub windows_retracted: u64,
     /// How often the link went down.
     pub link_outages: u64,
     /// Connections whose TIME-WAIT was cut short because there were too many.

@@ -19,17 +19,16 @@ impl<D: Device> Host<D> {
             tracing::warn!("the neighbour table is full: the oldest entries are forgotten");
         }
         for id in self.neighbours.learn(now, ip, mac) {
-            if self.is_alive(id) {
-                let path = &mut self.streams[id.index()].path;
+            if self.streams.get(id).is_some() {
+                let path = &mut self.streams.touch(id.index()).path;
                 (path.envelope.destination_mac, path.resolved) = (mac, true);
-                self.output.push(id.index());
             }
         }
     }
 
     pub(super) fn advance_queries(&mut self, now: Instant) {
         let own = self.config.resolution == Resolution::Own;
-        let room = if own { self.link.room() } else { usize::MAX };
+        let room = if own { self.link.device.room() } else { usize::MAX };
         for step in self.neighbours.handle_timeout(now, room) {
             match step {
                 Step::Ask(ip) => self.ask(now, ip),
@@ -37,9 +36,8 @@ impl<D: Device> Host<D> {
                 Step::GiveUp(ip, waiting) => {
                     tracing::debug!(%ip, "a neighbour does not answer");
                     for id in waiting {
-                        if self.is_alive(id) {
-                            self.streams[id.index()].fail(SocketError::Unreachable(ip));
-                            self.output.push(id.index());
+                        if self.streams.get(id).is_some() {
+                            self.streams.touch(id.index()).fail(SocketError::Unreachable(ip));
                         }
                     }
                 }

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use super::Host;
 use super::demux::{Demux, Tuple};
-use crate::wire::vlan;
-use crate::{Device, Flags, Frame, Header};
+use crate::wire::{self, Received};
+use crate::{Device, Flags, Header};
 
 /// What a segment can name its connection by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,8 +29,12 @@ pub trait Siblings: Send {
     /// Whether another host has it.
     fn is_elsewhere(&self, identity: Identity) -> bool;
 
-    /// Passes `frames` to the other host that has the connection, and says whether there is one.
-    fn forward(&mut self, identity: Identity, frames: &mut dyn Iterator<Item = &[u8]>) -> bool;
+    /// Passes `received` to the other host that has the connection, for its
+    /// [`handle_received`](Host::handle_received).
+    fn forward(&mut self, identity: Identity, received: Received);
+
+    /// Passes each of the others what `copy` gives.
+    fn broadcast(&mut self, copy: &dyn Fn() -> Received);
 
     /// Whether this host may choose these ends for a connection that it opens. That must hold for
     /// just one host, and at best for the one to which the answers come.
@@ -49,25 +53,27 @@ impl<D: Device> Host<D> {
         self.demux.siblings = Some(siblings);
     }
 
-    /// Passes on the frames being merged, if they are for another host's connection.
-    pub(super) fn forward(&mut self, tuple: Tuple, header: &Header) -> bool {
+    /// What names the connection that a segment is for, if another host has it.
+    pub(super) fn owner_elsewhere(&self, tuple: Tuple, header: &Header) -> Option<Identity> {
         let token = header.mptcp.join_token().filter(|_| header.flags.contains(Flags::SYN));
-        let frames = self.merged.iter().map(|payload| &payload.frame.bytes()[..payload.bytes.end]);
-        self.demux.forward(token.map_or(tuple.into(), Identity::Token), self.config.vlan, frames)
+        let identity = token.map_or(tuple.into(), Identity::Token);
+        self.demux.is_elsewhere(identity).then_some(identity)
+    }
+
+    /// Any of the hosts may have asked.
+    pub(super) fn share_neighbour_answer(&mut self, frame: &[u8]) {
+        if let Some(siblings) =
+            self.demux.siblings.as_mut().filter(|_| wire::is_neighbour_answer(frame))
+        {
+            siblings.broadcast(&|| Received::copy_of(frame, &self.pool));
+        }
     }
 }
 
 impl Demux {
-    /// Passes `frames` to the host that has the connection, if any, with their tags put back.
-    pub(super) fn forward<'a>(
-        &mut self,
-        identity: Identity,
-        vlan: Option<u16>,
-        mut frames: impl Iterator<Item = &'a [u8]>,
-    ) -> bool {
-        let Some(siblings) = &mut self.siblings else { return false };
-        let Some(id) = vlan else { return siblings.forward(identity, &mut frames) };
-        let tagged: Vec<_> = frames.map(|frame| vlan::tagged(frame, id)).collect();
-        siblings.forward(identity, &mut tagged.iter().map(Vec::as_slice))
+    pub(super) fn forward(&mut self, identity: Identity, received: Received) {
+        if let Some(siblings) = &mut self.siblings {
+            siblings.forward(identity, received);
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use longhaul_cc::{Instant, Span};
+
 use super::Subflow;
 use crate::{Failure, Flags, Header, State};
 
@@ -57,6 +59,10 @@ impl Subflow {
 
     pub(super) fn fail(&mut self, failure: Failure) {
         (self.state, self.failure) = (State::Closed, Some(failure));
+    }
+
+    pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> bool {
+        self.timestamps.enabled && now - self.liveness.last_heard >= age
     }
 
     /// RFC 6191, 2: a SYN is new if its timestamp, or failing that its sequence number, is higher.

@@ -25,7 +25,7 @@ mod timestamps;
 
 use longhaul_cc::Span;
 
-use crate::{Counters, Failure, Header, State};
+use crate::{Counters, Failure, State};
 pub(crate) use control::Control;
 use ecn::Ecn;
 use handshake::Handshake;
@@ -142,12 +142,6 @@ impl Subflow {
     #[inline]
     pub(crate) fn mss(&self) -> u64 {
         self.recovery.mss
-    }
-
-    /// The header length and the payload of a full data segment.
-    #[inline]
-    pub(crate) fn segment_layout(&self) -> (u32, u32) {
-        (Header::MIN_LEN + self.data_options_len(), self.mss() as u32)
     }
 
     /// Data segments carry no SACK blocks, so that all have one layout.

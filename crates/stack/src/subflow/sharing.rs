@@ -102,6 +102,11 @@ impl Subflow {
         self.receiver.edge = self.receiver.edge.max(self.received() + size);
     }
 
+    /// From now on, data beyond `size` more bytes is refused.
+    pub(crate) fn retract_window(&mut self, size: u64) {
+        self.receiver.edge = self.receiver.edge.min(self.received() + size);
+    }
+
     /// The part of `len` bytes at `seq` that is new and within the window.
     #[inline]
     pub(crate) fn acceptable_part(&self, seq: i64, len: u32) -> Range<u64> {

@@ -5,10 +5,12 @@
 
 pub(crate) mod control;
 pub(crate) mod extensions;
+mod gro;
+mod gso;
 mod icmp_error;
 mod ip;
 mod options;
-mod sequel;
+mod prediction;
 mod tcp;
 mod template;
 #[cfg(test)]
@@ -18,18 +20,20 @@ pub(crate) mod vlan;
 use std::fmt;
 use std::net::SocketAddr;
 
+pub(crate) use gro::{Contents, Merged};
+pub use gro::{Gro, Received};
+pub use gso::Gso;
 pub(crate) use icmp_error::IcmpError;
 pub(crate) use ip::{Addresses, HOP_LIMIT, headers_len};
-pub(crate) use sequel::is_sequel;
 pub use tcp::{TcpFrame, parse_tcp};
-pub(crate) use template::Template;
 pub use template::{emit_ip, emit_tcp};
 pub use vlan::VLAN_TAG_LEN;
 
 /// The most that Ethernet, IP and TCP headers take in a frame that this stack sends.
 pub const MAX_HEADERS_LEN: usize = ETHERNET_LEN + 40 + 60;
 
-pub(crate) const ETHERNET_LEN: usize = etherparse::Ethernet2Header::LEN;
+/// The length of an Ethernet header.
+pub const ETHERNET_LEN: usize = etherparse::Ethernet2Header::LEN;
 const MIN_FRAME_LEN: usize = 60;
 
 /// An Ethernet address.
@@ -146,12 +150,11 @@ fn pad(frame: &mut [u8], len: usize) -> usize {
 }
 
 /// Whether a frame looks like an ARP reply or a neighbour advertisement. Nothing is verified.
-#[inline]
-pub fn is_neighbour_answer(frame: &[u8]) -> bool {
+pub(crate) fn is_neighbour_answer(frame: &[u8]) -> bool {
     const ARP_REPLY: u8 = 2;
     const ICMPV6: u8 = 58;
     const ADVERTISEMENT: u8 = 136;
-    match vlan::contents(frame) {
+    match frame.get(ETHERNET_LEN - 2..) {
         Some([0x08, 0x06, arp @ ..]) => arp.get(7) == Some(&ARP_REPLY),
         Some([0x86, 0xdd, ip @ ..]) => {
             (ip.get(6), ip.get(40)) == (Some(&ICMPV6), Some(&ADVERTISEMENT))

@@ -4,7 +4,7 @@ use etherparse::IpNumber;
 
 use super::ip::{IPV4_CHECKSUM_AT, IPV4_LENGTH_AT, IPV6_LENGTH_AT, Packet};
 use super::tcp::{ACK_AT, CHECKSUM_AT, DATA_OFFSET_AT, FLAGS_AT, SEQ_AT, WINDOW_AT};
-use super::{ETHERNET_LEN, Envelope, MAX_HEADERS_LEN, MIN_FRAME_LEN, headers_len, options, pad};
+use super::{ETHERNET_LEN, Envelope, MAX_HEADERS_LEN, headers_len, options, pad};
 use crate::checksum::Sum;
 use crate::{Flags, Header};
 
@@ -73,12 +73,6 @@ impl Template {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.len
-    }
-
-    /// The length of a frame with `len` bytes of payload.
-    #[inline]
-    pub(crate) fn frame_len(&self, len: usize) -> usize {
-        (self.len + len).max(MIN_FRAME_LEN)
     }
 
     #[inline(never)]

@@ -90,7 +90,7 @@ fn set_identification(frame: &mut [u8], id: u16) {
 }
 
 #[test]
-fn only_an_intact_next_segment_is_a_sequel() {
+fn only_an_intact_next_segment_is_as_predicted() {
     let timestamps = Some(Timestamps { value: 1, echo: 2 });
     let first = Header { seq: u32::MAX - 50, flags: Flags::ACK, timestamps, ..Header::default() };
     let second = Header { seq: 50, ..first };
@@ -100,7 +100,13 @@ fn only_an_intact_next_segment_is_a_sequel() {
             set_identification(&mut next, 0xbeef);
         }
         let payload = parse_tcp(&previous).unwrap().payload;
-        let follows = |frame: &[u8]| is_sequel(&previous, &payload, frame);
+        let prediction = prediction::Prediction::from_accepted(&previous, payload).unwrap();
+        let follows = |frame: &[u8]| {
+            let mut target = [0; 101];
+            let follows = prediction.copy_payload(frame, 50, &mut target);
+            assert!(!follows || target == [2; 101]);
+            follows
+        };
         assert!(follows(&next));
         for position in 0..next.len() {
             assert!(!follows(&next[..position]));

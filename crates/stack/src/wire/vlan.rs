@@ -17,29 +17,34 @@ pub(crate) fn id(frame: &[u8]) -> Option<u16> {
         .then_some(u16::from_be_bytes([c, d]) & ID_MASK)
 }
 
-/// What follows the Ethernet addresses and any tag: the EtherType and the packet.
+/// What is left of a frame of VLAN `id` without its tag. `None` for any other frame.
 #[inline]
-pub(super) fn contents(frame: &[u8]) -> Option<&[u8]> {
-    frame.get(TAG_AT + id(frame).map_or(0, |_| VLAN_TAG_LEN)..)
+pub(crate) fn strip(frame: &mut [u8], id: u16) -> Option<&mut [u8]> {
+    (self::id(frame) == Some(id) && self::id(&frame[VLAN_TAG_LEN..]).is_none()).then(|| {
+        frame.copy_within(..TAG_AT, VLAN_TAG_LEN);
+        &mut frame[VLAN_TAG_LEN..]
+    })
 }
 
-/// Takes the tag out of a whole `frame` that has one, and returns the new length.
-pub(crate) fn strip(frame: &mut [u8]) -> usize {
-    frame.copy_within(TAG_AT + VLAN_TAG_LEN.., TAG_AT);
-    frame.len() - VLAN_TAG_LEN
+/// Lets `emit` write a frame into `buffer`, tags it if there is a `vlan`, and returns its length.
+#[inline(always)]
+pub(crate) fn emit(
+    buffer: &mut [u8],
+    vlan: Option<u16>,
+    emit: impl FnOnce(&mut [u8]) -> usize,
+) -> usize {
+    let start = vlan.map_or(0, |_| VLAN_TAG_LEN);
+    let len = emit(&mut buffer[start..]);
+    if let Some(id) = vlan {
+        insert(buffer, id);
+    }
+    start + len
 }
 
 /// Tags a frame that was written [`VLAN_TAG_LEN`] bytes into `buffer`, so that it begins at the start.
 #[inline]
-pub(crate) fn insert(buffer: &mut [u8], id: u16) {
+fn insert(buffer: &mut [u8], id: u16) {
     buffer.copy_within(VLAN_TAG_LEN..VLAN_TAG_LEN + TAG_AT, 0);
     buffer[TAG_AT..][..2].copy_from_slice(&EtherType::VLAN_TAGGED_FRAME.0.to_be_bytes());
     buffer[TAG_AT + 2..][..2].copy_from_slice(&id.to_be_bytes());
-}
-
-/// A copy of `frame` with a tag.
-pub(crate) fn tagged(frame: &[u8], id: u16) -> Vec<u8> {
-    let mut copy = [&[0; VLAN_TAG_LEN], frame].concat();
-    insert(&mut copy, id);
-    copy
 }

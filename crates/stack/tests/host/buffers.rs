@@ -1,8 +1,8 @@
-//! Large windows on small pools and rings.
+//! Large windows on small rings.
 
 use longhaul_stack::{Config, Instant, Span};
 
-use crate::network::{KIB, MIB, Network};
+use crate::network::{Fate, KIB, MIB, Network};
 use crate::transfer::{Style, Transfer};
 
 fn with_buffers(bytes: u64) -> [Config; 2] {
@@ -12,7 +12,7 @@ fn with_buffers(bytes: u64) -> [Config; 2] {
 }
 
 #[test]
-fn a_256_mib_window_fills_and_drains_through_loss_on_a_4_mib_pool() {
+fn a_256_mib_window_fills_and_drains_through_loss() {
     let mut network = Network::with((4 * MIB / 2048) as usize, 256, 1, |_| {});
     let streams = network.connect(false, with_buffers(256 * MIB));
     network.faults.loss = 0.002;
@@ -26,7 +26,7 @@ fn a_256_mib_window_fills_and_drains_through_loss_on_a_4_mib_pool() {
     assert_eq!(sender.peer_window, 0);
     assert!(sender.counters.retransmits > 100);
     assert!(receiver.bytes_received <= 256 * MIB + 8 * KIB);
-    assert!(sender.bytes_sent_by_copy > 250 * MIB && receiver.bytes_received_by_copy > 250 * MIB);
+    assert!(network.hosts[1].pool().used() < 2 * 256 * MIB);
 
     transfer.run(&mut network, |_| {});
     network.finish(streams);
@@ -56,7 +56,7 @@ fn peaks(budget: u64, len: u64) -> (u64, u64) {
     let (mut in_flight, mut used) = (0, 0);
     Transfer::new(0, streams, len).run(&mut network, |network| {
         in_flight = network.hosts[0].info(streams[0]).in_flight.max(in_flight);
-        used = network.hosts.iter().map(|host| host.budget().used()).fold(used, u64::max);
+        used = network.hosts.iter().map(|host| host.pool().used()).fold(used, u64::max);
     });
     network.finish(streams);
     (in_flight, used)
@@ -76,34 +76,25 @@ fn buffers_stay_within_the_budget() {
 }
 
 #[test]
-fn bulk_data_is_copied_only_once_while_frames_are_plentiful() {
+fn bulk_data_needs_next_to_no_packing_even_behind_a_hole() {
     for (style, ipv6) in [(Style::Copying, false), (Style::Lending, true), (Style::Halves, false)] {
         let mut network = Network::with(1024, 256, 1, |_| {});
-        let streams = network.connect(ipv6, with_buffers(256 * KIB));
+        let mut configs = with_buffers(4 * MIB);
+        (configs[0].initial_window, configs[0].pacing) = (2000, false);
+        let (streams, mut frames) = (network.connect(ipv6, configs), 0..);
+        network.middlebox =
+            Box::new(
+                move |side, _| {
+                    if side == 0 && frames.next() == Some(100) { Fate::Drop } else { Fate::Pass }
+                },
+            );
         let mut transfer = Transfer::new(0, streams, 10 * MIB);
         transfer.style = style;
         transfer.run(&mut network, |_| {});
-        let sent = network.hosts[0].info(streams[0]).bytes_sent_by_copy;
-        let received = network.hosts[1].info(streams[1]).bytes_received_by_copy;
-        assert!(sent + received < 100 * KIB, "{style:?}: {sent} and {received} bytes copied");
+        let [sent, received] = [0, 1].map(|side| network.hosts[side].info(streams[side]));
+        let packed = sent.bytes_sent_by_copy + received.bytes_received_by_copy;
+        assert!(packed < MIB && sent.counters.retransmits == 1, "{style:?}: {packed} bytes");
     }
-}
-
-#[test]
-fn frames_go_in_place_again_after_each_short_segment() {
-    let mut network = Network::new();
-    let streams = network.connect_plainly();
-    let mut transfer = Transfer::new(0, streams, MIB);
-    for _ in 0..20 {
-        assert_eq!(transfer.write(&mut network.hosts, 1), 1);
-        network.run_for(Span::from_millis(100));
-        assert_eq!(transfer.write(&mut network.hosts, 5000), 5000);
-        assert_eq!(transfer.write(&mut network.hosts, 5000), 5000);
-        network.run_for(Span::from_millis(100));
-        transfer.read_all(network.now, &mut network.hosts);
-    }
-    assert_eq!(transfer.read, 20 * 10_001);
-    assert_eq!(network.hosts[0].info(streams[0]).bytes_sent_by_copy, 20);
 }
 
 #[test]

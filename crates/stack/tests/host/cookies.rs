@@ -216,3 +216,15 @@ fn a_cookie_opens_one_connection_however_often_it_is_replayed() {
     }
     assert_eq!((host.stats().cookies_accepted, host.stats().cookies_rejected), (1, 4));
 }
+
+#[test]
+fn a_source_that_was_sent_no_cookie_cannot_return_even_the_right_one() {
+    let [mut oracle, mut host] = [(); 2].map(|()| host(host_config(2)));
+    let listener = [&mut oracle, &mut host].map(|host| clog(host, START, Config::default()))[1];
+    let guess = third_segment(&mut oracle, START, 2, None);
+    let mut other = envelope(2);
+    other.source = address(78, false, 2);
+    exchange(&mut host, START, &[&tcp_frame(&other, &header(Flags::SYN, 0, 0), &[])]);
+    exchange(&mut host, START, &[&tcp_frame(&envelope(2), &guess, &[])]);
+    assert_eq!((host.accept(listener), host.stats().cookies_rejected), (None, 1));
+}

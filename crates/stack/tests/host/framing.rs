@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use longhaul_stack::wire::{self, Envelope};
+use longhaul_stack::wire::Envelope;
 use longhaul_stack::{Config, Flags, Host, HostStats, Instant, MemoryDevice, SocketError};
 use proptest::prelude::*;
 
@@ -43,7 +43,7 @@ fn answer(vlan: Option<u16>, frame: &[u8]) -> (Vec<Vec<u8>>, HostStats) {
     let mut host = host(config);
     host.listen("[::]:80".parse().unwrap(), Arc::default(), 1).unwrap();
     let sent = exchange(&mut host, Instant::ZERO, &[frame]);
-    assert_eq!(host.device().frames_in_use(), 0);
+    assert_eq!(host.pool().used(), 0);
     (sent, host.stats())
 }
 
@@ -90,13 +90,6 @@ fn only_frames_of_the_hosts_own_vlan_are_taken() {
         let (sent, stats) = answer(vlan, &frame);
         assert_eq!((sent.len(), stats.other_vlans), (0, 1));
     }
-}
-
-#[test]
-fn a_tagged_arp_reply_is_a_neighbours_answer() {
-    let mut reply = vec![0; 60];
-    (reply[12], reply[13], reply[21]) = (8, 6, 2);
-    assert!(wire::is_neighbour_answer(&tag(&reply, 7)));
 }
 
 #[test]

@@ -28,7 +28,7 @@ proptest! {
         let frame = [&[2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1], &ether_type[..], &rest].concat();
         prop_assert!(exchange(&mut host, Instant::ZERO, &[&frame[..len.min(frame.len())]]).is_empty());
         prop_assert_eq!(host.stats().malformed + host.stats().ignored + host.stats().other_vlans, 1);
-        prop_assert_eq!(host.device().frames_in_use(), 0);
+        prop_assert_eq!(host.pool().used(), 0);
     }
 
     #[test]

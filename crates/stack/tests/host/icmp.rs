@@ -189,10 +189,10 @@ fn an_error_about_a_keepalive_explains_its_failure() {
 }
 
 #[test]
-fn an_error_about_a_siblings_connection_is_passed_on() {
+fn an_error_about_a_siblings_connection_and_an_arp_reply_are_passed_on() {
     #[derive(Clone, Default)]
     struct Inbox(Arc<Mutex<Vec<Parcel>>>);
-    type Parcel = (Identity, Vec<u8>);
+    type Parcel = (Option<Identity>, wire::Received);
 
     impl Siblings for Inbox {
         fn announce(&mut self, _: Identity) {}
@@ -200,25 +200,33 @@ fn an_error_about_a_siblings_connection_is_passed_on() {
         fn is_elsewhere(&self, _: Identity) -> bool {
             true
         }
-        fn forward(&mut self, to: Identity, frames: &mut dyn Iterator<Item = &[u8]>) -> bool {
-            self.0.lock().unwrap().extend(frames.map(|frame| (to, frame.to_vec())));
-            true
+        fn forward(&mut self, to: Identity, received: wire::Received) {
+            self.0.lock().unwrap().push((Some(to), received));
+        }
+        fn broadcast(&mut self, copy: &dyn Fn() -> wire::Received) {
+            self.0.lock().unwrap().push((None, copy()));
         }
         fn may_open(&self, _: std::net::SocketAddr, _: std::net::SocketAddr) -> bool {
             false
         }
     }
 
-    let (owner, stream, syn) = connecting(false, Resolution::Own);
-    let (local, remote) = owner.addresses(stream);
-    let plain = error(&syn, (3, 3), 0);
-    for (vlan, message) in [(Some(7), tag(&plain, 7)), (None, plain)] {
+    let mut arp_reply = vec![0; 60];
+    (arp_reply[12], arp_reply[13], arp_reply[21]) = (8, 6, 2);
+    for vlan in [Some(7), None] {
+        let (mut owner, stream, syn) = connecting(false, Resolution::Own);
+        let (local, remote) = owner.addresses(stream);
         let mut config = host_config(1);
         config.vlan = vlan;
         let (mut sibling, inbox) = (host(config), Inbox::default());
         sibling.set_siblings(Box::new(inbox.clone()));
-        exchange(&mut sibling, START, &[&message]);
-        assert_eq!(*inbox.0.lock().unwrap(), [(Identity::Ends(local, remote), message)]);
+        for frame in [error(&syn, (3, 3), 0), arp_reply.clone()] {
+            exchange(&mut sibling, START, &[&vlan.map_or(frame.clone(), |id| tag(&frame, id))]);
+        }
+        let (addressees, parcels): (Vec<_>, Vec<_>) = inbox.0.lock().unwrap().drain(..).unzip();
+        assert_eq!(addressees, [Some(Identity::Ends(local, remote)), None]);
         assert_eq!(sibling.stats().icmp_errors_rejected, 0);
+        parcels.into_iter().for_each(|received| owner.handle_received(START, received));
+        assert_eq!(owner.status(stream).error.unwrap().kind(), ErrorKind::ConnectionRefused);
     }
 }

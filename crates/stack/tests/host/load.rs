@@ -106,7 +106,7 @@ fn a_full_ring_drops_replies_and_counts_them() {
     let mut host = host(host_config(2));
     let stray = tcp_frame(&envelope(1), &header(Flags::SYN, 0, 0), &[]);
     assert_eq!(exchange(&mut host, START, &[&stray[..]; 100]).len(), 64);
-    assert_eq!((host.stats().replies_dropped, host.device().frames_in_use()), (36, 0));
+    assert_eq!((host.stats().replies_dropped, host.pool().used()), (36, 0));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn under_memory_pressure_all_who_read_finish() {
                 }
                 assert!(network.now - start < SECOND * 30, "starved");
                 let floors = 2 * 32 * KIB * transfers.len() as u64;
-                assert!(network.hosts.iter().all(|host| host.budget().used() <= budget + floors));
+                assert!(network.hosts.iter().all(|host| host.pool().used() <= budget + floors));
             }
         };
         let counted = measure(|| run(&mut network, STUCK..2 * STUCK));
@@ -250,7 +250,7 @@ fn connections_in_time_wait_hold_none_of_the_budget() {
         network.hosts[side].release(network.now, stream);
         network.run_for(SECOND);
     }
-    assert_eq!((network.hosts[0].connections(), network.hosts[0].budget().used()), (1, 0));
+    assert_eq!((network.hosts[0].connections(), network.hosts[0].pool().used()), (1, 0));
 }
 
 /// Opens `count` connections at once, sends a message on each, and closes them.
@@ -294,4 +294,44 @@ fn memory_returns_after_100_000_connections() {
     println!("{} bytes at the peak, {} at the end", counted.bytes_max, counted.bytes_current);
     assert!(counted.bytes_max > 50 * MIB && counted.bytes_current < 16 << 10, "{counted:?}");
     network.finish(lasting);
+}
+
+#[test]
+fn after_a_stall_the_frames_that_waited_go_before_the_timers() {
+    let (mut network, mut config) = (Network::with(2048, 2048, 1, |_| {}), Config::default());
+    config.user_timeout = (SECOND * 2).into();
+    let pairs: Vec<_> =
+        (0..1000).map(|_| network.connect(false, [config.clone(), config.clone()])).collect();
+    let ([client, server], now) = (&mut network.hosts, network.now);
+    pairs.iter().for_each(|streams| assert_eq!(client.write(streams[0], b"ping"), 4));
+    client.transmit(now);
+    client.device_mut().deliver_to(server.device_mut());
+    while server.receive(now) > 0 {}
+    server.transmit(now + SECOND / 10);
+    assert_eq!(server.device_mut().deliver_to(client.device_mut()), 1000);
+    while client.receive(now + SECOND * 3) > 0 {
+        client.transmit(now + SECOND * 3);
+    }
+    let is_served = |[id, _]: &&[StreamId; 2]| {
+        (client.status(*id).error, client.status(*id).acknowledged) == (None, 4)
+    };
+    assert_eq!(pairs.iter().filter(is_served).count(), 1000);
+}
+
+#[test]
+fn ports_in_time_wait_are_used_again_as_timestamps_allow() {
+    for timestamps in [true, false] {
+        let (mut network, mut config) = (Network::with(1024, 256, 1, |_| {}), Config::default());
+        config.timestamps = timestamps;
+        let (config, remote) = (Arc::new(config), address(2, false, 80));
+        let listener = network.hosts[1].listen(remote, config.clone(), 1 << 14).unwrap();
+        churn(&mut network, listener, 1 << 14, &config);
+        assert_eq!(network.hosts[0].connections(), 1 << 14);
+        if timestamps {
+            churn(&mut network, listener, 1000, &config);
+        } else {
+            let refusal = network.hosts[0].connect(network.now, None, remote, config);
+            assert_eq!(refusal, Err(longhaul_stack::SocketError::NoFreePort));
+        }
+    }
 }

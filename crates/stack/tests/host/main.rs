@@ -1,5 +1,6 @@
 //! Whole hosts, with real bytes, in virtual time.
 
+mod budget;
 mod buffers;
 mod conformance;
 mod cookies;

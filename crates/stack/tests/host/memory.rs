@@ -58,7 +58,7 @@ fn a_steady_transfer_allocates_nothing() {
 }
 
 #[test]
-fn an_idle_connection_holds_no_frame_and_under_2_kib_whatever_it_has_carried() {
+fn an_idle_connection_holds_no_buffer_and_under_2_kib_whatever_it_has_carried() {
     const COUNT: usize = 250;
     let mut network = Network::new();
     let use_a_connection = |network: &mut Network| {
@@ -71,7 +71,7 @@ fn an_idle_connection_holds_no_frame_and_under_2_kib_whatever_it_has_carried() {
     // The hosts' shared spares fill up first.
     (0..COUNT).for_each(|_| use_a_connection(&mut network));
     let counted = measure(|| (0..COUNT).for_each(|_| use_a_connection(&mut network)));
-    assert!(network.hosts.iter().all(|host| host.device().frames_in_use() == 0));
+    assert!(network.hosts.iter().all(|host| host.pool().used() == 0));
     let each = counted.bytes_current / (2 * COUNT) as i64;
     println!("an idle connection takes {each} bytes");
     assert!(each < 2048);
@@ -94,7 +94,7 @@ fn a_hundred_thousand_idle_connections_take_under_2_kib_each_and_all_work() {
             pairs.push([client.unwrap(), network.hosts[1].accept(listener).unwrap()]);
         }
     });
-    assert!(network.hosts.iter().all(|host| host.device().frames_in_use() == 0));
+    assert!(network.hosts.iter().all(|host| host.pool().used() == 0));
     let each = counted.bytes_current / (2 * COUNT) as i64;
     println!("each of {COUNT} takes {each} bytes");
     assert!(each < 2048);
@@ -139,7 +139,7 @@ fn a_crowd_of_writers_shares_a_full_device_evenly_and_queues_little() {
 }
 
 #[test]
-fn tiny_writes_and_segments_take_no_frames_and_little_memory() {
+fn tiny_writes_and_segments_take_little_memory() {
     for style in [Style::Copying, Style::Lending, Style::Halves] {
         let mut network = Network::new();
         let mut config = Config::default();
@@ -156,7 +156,6 @@ fn tiny_writes_and_segments_take_no_frames_and_little_memory() {
         });
         assert!(transfer.written > 100 * KIB);
         assert!(counted.bytes_max < transfer.written + 32 * KIB, "{style:?}: {counted:?}");
-        assert!(network.hosts.iter().all(|host| host.device().frames_in_use() == 0));
     }
 }
 
@@ -176,5 +175,5 @@ fn scattered_single_bytes_cost_about_the_window() {
         }
     });
     assert!(counted.bytes_max < 2 * u64::from(answer.window), "{counted:?}");
-    assert_eq!(server.device().frames_in_use(), 0);
+    assert!(server.pool().used() <= u64::from(answer.window).next_multiple_of(4 * KIB));
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use longhaul_stack::wire::{self, Envelope, Mac, TcpFrame};
 use longhaul_stack::{
-    Config, Device, Flags, Header, Host, HostConfig, Instant, MemoryDevice, Span, StreamId,
+    Config, Flags, Header, Host, HostConfig, Instant, MemoryDevice, Span, StreamId,
 };
 pub(crate) use longhaul_testkit::forge::tcp as tcp_frame;
 use proptest::prelude::{ProptestConfig, RngExt};
@@ -198,8 +198,7 @@ impl Network {
         }
         while self.step(Instant::NEVER) {}
         for host in &self.hosts {
-            assert_eq!(host.device().frames_in_use(), 0);
-            assert_eq!((host.connections(), host.lingering(), host.budget().used()), (0, 0, 0));
+            assert_eq!((host.connections(), host.lingering(), host.pool().used()), (0, 0, 0));
         }
     }
 
@@ -229,11 +228,10 @@ impl Network {
         });
     }
 
-    /// Frames wait while the pool is empty, but the host must always be able to take some.
+    /// Frames wait while the ring is full.
     fn deliver(&mut self, side: usize) {
         let host = &mut self.hosts[side];
-        assert!(host.device().available() > 0, "streams have taken the reserve");
-        for _ in 0..host.device().available().div_ceil(2).min(256) {
+        for _ in 0..host.device().receive_room().div_ceil(2).min(256) {
             match self.in_flight[side].first_entry() {
                 Some(entry) if entry.key().0 <= self.now => {
                     assert!(host.device_mut().inject(&entry.remove()));

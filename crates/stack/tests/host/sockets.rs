@@ -6,8 +6,8 @@ use std::iter;
 use std::sync::{Arc, Mutex};
 
 use longhaul_stack::{
-    Device, Event, Failure, Flags, Instant, Observer, SocketError, Span, Spares, State,
-    TraceSample, Writer, wire,
+    Device, Event, Failure, Flags, Instant, Observer, Queue, SocketError, Span, State, TraceSample,
+    wire,
 };
 
 use crate::network::{
@@ -20,7 +20,8 @@ const START: Instant = Instant::ZERO;
 const SECOND: Span = Span::from_secs(1);
 
 fn events(host: &mut TestHost) -> Vec<Event> {
-    iter::from_fn(|| host.poll_event()).collect()
+    let is_news = |event: &Event| !matches!(event, Event::Idle(_) | Event::Shrunk);
+    iter::from_fn(|| host.poll_event()).filter(is_news).collect()
 }
 
 fn syn(port: u16) -> Vec<u8> {
@@ -199,7 +200,7 @@ fn a_released_stream_delivers_what_was_written_to_a_slow_reader() {
         (network.hosts[0].lingering(), network.hosts[0].stats().streams_undelivered),
         (0, 0)
     );
-    assert_eq!(network.hosts[0].device().frames_in_use(), 0);
+    assert_eq!(network.hosts[0].pool().used(), 0);
 }
 
 #[test]
@@ -212,7 +213,7 @@ fn a_released_stream_that_cannot_deliver_is_counted() {
     network.run_for(SECOND * 1000);
     let host = &network.hosts[0];
     assert_eq!((host.connections(), host.stats().streams_undelivered), (0, 1));
-    assert_eq!(host.device().frames_in_use(), 0);
+    assert_eq!(host.pool().used(), 0);
 }
 
 #[test]
@@ -222,7 +223,7 @@ fn aborting_counts_lost_data_even_if_the_device_takes_no_more() {
     let (host, now) = (&mut network.hosts[0], network.now);
     host.write(stream, pattern(0, 50_000));
     (0..10).for_each(|millis| host.transmit(now + Span::from_millis(millis)));
-    assert_eq!(host.device().transmit_room(), 0);
+    assert_eq!(host.device().room(), 0);
     host.release(now + Span::from_millis(10), stream);
     host.abort_all();
     assert_eq!((host.lingering(), host.stats().streams_undelivered), (0, 1));
@@ -233,12 +234,12 @@ fn a_write_that_a_reset_overtakes_is_counted_as_lost() {
     for (len, lost) in [(0, 0), (100, 1)] {
         let mut network = Network::new();
         let [ours, theirs] = network.connect_plainly();
-        let mut writer = Writer::default();
-        network.hosts[0].submit(ours, &mut writer, false);
-        assert_eq!(writer.write(pattern(0, len), &mut Spares::default()), len);
+        let (mut written, mut chunk) = (Queue::default(), network.hosts[0].pool().take(len));
+        chunk.fill_from(pattern(0, len));
+        written.push(chunk);
         network.hosts[1].abort(theirs);
         network.run_for(SECOND);
-        network.hosts[0].submit(ours, &mut writer, false);
+        network.hosts[0].submit(ours, &mut written);
         network.hosts[0].release(network.now, ours);
         assert_eq!(network.hosts[0].stats().streams_undelivered, lost);
     }
@@ -334,4 +335,26 @@ fn an_observer_sees_round_trips_and_samples() {
     assert_eq!(rtts.iter().min(), Some(&(network.delay * 2)));
     let last = samples.iter().rfind(|sample| sample.processing.is_some()).unwrap();
     assert_eq!((last.bytes_acknowledged, last.processing), (100 * KIB, Some(Span::from_nanos(7))));
+}
+
+#[test]
+fn a_multipath_stream_released_with_unread_data_delivers_its_own_and_then_resets() {
+    let (mut network, mut config) = (Network::new(), longhaul_stack::Config::default());
+    (config.algorithm, config.send_buffer) = ("lia(subflows=3)".parse().unwrap(), Some(MIB));
+    let streams = network.connect(false, [config.clone(), config]);
+    network.hosts[1].write(streams[1], b"unread");
+    network.run_for(SECOND);
+    assert_eq!(network.hosts[0].info(streams[0]).subflows.len(), 3);
+    let mut transfer = Transfer::new(0, streams, MIB);
+    transfer.write_all_that_fits(&mut network.hosts);
+    network.hosts[0].release(network.now, streams[0]);
+    while transfer.read < transfer.len {
+        network.run_for(SECOND);
+        assert!(transfer.read(network.now, &mut network.hosts, usize::MAX) > 0);
+    }
+    let status = network.hosts[1].status(streams[1]);
+    assert_eq!(
+        (status.receive_finished, status.error),
+        (false, Some(longhaul_stack::Failure::Reset.into()))
+    );
 }

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use longhaul_stack::{Instant, MemoryFrame, Reader, Spares, StreamId, Writer};
+use longhaul_stack::{Instant, StreamId};
+use longhaul_testkit::Detached;
 use proptest::prelude::RngExt;
 
 use crate::network::{Network, TestHost, random};
@@ -24,7 +25,7 @@ pub(crate) fn pattern(offset: u64, len: usize) -> &'static [u8] {
 pub(crate) enum Style {
     Copying,
     Lending,
-    /// Through a private and a shared half in each direction, as from another thread.
+    /// Through queues outside the hosts, as from another thread.
     Halves,
 }
 
@@ -36,17 +37,15 @@ pub(crate) struct Transfer {
     pub(crate) len: u64,
     pub(crate) written: u64,
     pub(crate) read: u64,
-    writers: [Writer<MemoryFrame>; 2],
-    readers: [Reader<MemoryFrame>; 2],
-    spares: Spares<MemoryFrame>,
+    detached: Detached,
     target: Vec<u8>,
 }
 
 impl Transfer {
     pub(crate) fn new(from: usize, streams: [StreamId; 2], len: u64) -> Self {
-        let (writers, readers, spares) = Default::default();
+        let detached = Detached::default();
         let (style, target) = (Style::Copying, vec![0; 1 << 16]);
-        Self { from, streams, style, len, written: 0, read: 0, writers, readers, spares, target }
+        Self { from, streams, style, len, written: 0, read: 0, detached, target }
     }
 
     /// Writes up to `wanted` bytes, and returns how many.
@@ -56,21 +55,13 @@ impl Transfer {
         let data = pattern(self.written, wanted.min((self.len - self.written) as usize));
         let len = match self.style {
             Style::Copying => host.write(stream, data),
-            Style::Lending => host.write_with(stream, data.len(), |room| {
-                room.copy_from_slice(&data[..room.len()]);
-                room.len()
-            }),
-            Style::Halves => {
-                let [private, shared] = &mut self.writers;
-                host.submit(stream, shared, false);
-                private.hand_over(shared, &mut self.spares);
-                host.restock(&mut self.spares, data.len());
-                let len = private.write(data, &mut self.spares);
-                private.hand_over(shared, &mut self.spares);
-                host.submit(stream, shared, false);
-                host.restock(&mut self.spares, 0);
-                len
+            Style::Lending => {
+                let mut rest = data;
+                host.write_with(stream, data.len(), |room| {
+                    std::io::Read::read(&mut rest, room).unwrap()
+                })
             }
+            Style::Halves => self.detached.write(host, stream, data),
         };
         self.written += len as u64;
         len
@@ -88,16 +79,7 @@ impl Transfer {
                 host.consume(now, stream, len);
                 len
             }
-            Style::Halves => {
-                let [private, shared] = &mut self.readers;
-                host.collect(now, stream, shared);
-                private.take_over(shared, &mut self.spares);
-                let len = private.read(target, &mut self.spares);
-                private.take_over(shared, &mut self.spares);
-                host.collect(now, stream, shared);
-                host.restock(&mut self.spares, 0);
-                len
-            }
+            Style::Halves => self.detached.read(now, host, stream, target),
         };
         assert!(target[..len] == *pattern(self.read, len), "wrong bytes at {}", self.read);
         self.read += len as u64;

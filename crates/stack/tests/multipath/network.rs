@@ -7,6 +7,7 @@ use longhaul_stack::{
     Config, Connection, Flags, Header, Info, Instant, MptcpOptions, Segment, Setup, Span, State,
     SubflowSetup,
 };
+use longhaul_testkit::connection::write_limit;
 
 pub(crate) const CLIENT: usize = 0;
 pub(crate) const SERVER: usize = 1;
@@ -205,7 +206,7 @@ impl<'a> Network<'a> {
         loop {
             let end = &mut self.ends[side];
             let connection = end.connection.as_mut().unwrap();
-            let writable = connection.write_limit().min(end.to_write) - connection.written();
+            let writable = write_limit(connection).min(end.to_write) - connection.written();
             connection.write(writable);
             if end.shuts_down && connection.written() == end.to_write {
                 connection.shutdown();

@@ -1,73 +1,82 @@
-//! Frames to and from the rings, whatever is behind those.
+//! Packets to and from the rings, whatever is behind those.
+//!
+//! A buffer is only ever lent, for one call. So each has one home, a queue's fill ring or the TX
+//! ring's free list, and no handle or count has to follow it.
 
-mod chains;
-mod config;
+mod chain;
 mod open;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
+use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
+use std::{fmt, mem};
 
-use chains::Chains;
-pub use config::{DeviceConfig, Mode, Share, Statistics};
+use chain::Chain;
 
-use crate::frame::Region;
 use crate::layout::{ETHERNET_HEADER, Layout};
-use crate::pool::Pool;
-use crate::rings::{BATCH, Received, Rings};
-use crate::{Error, Frame};
+use crate::rings::{RING_BATCH, Received, Rings};
+use crate::{Error, Mode, Statistics};
 
 /// Ethernet's shortest frame. Not every zero-copy driver pads.
 const SHORTEST_FRAME: usize = 60;
 
-/// AF_XDP sockets on every RX queue of an interface, or on a [`Share`] of them, with one pool of [`Frame`]s.
+/// AF_XDP sockets on every RX queue of an interface, or on a [`Share`](crate::Share) of them.
 ///
-/// Nothing blocks. Call [`receive`](Self::receive), queue frames while there is
+/// Nothing blocks. Call [`receive`](Self::receive), [`transmit`](Self::transmit) while there is
 /// [room](Self::transmit_room), then [`flush`](Self::flush). With nothing to do, sleep on
 /// [`sockets`](Self::sockets), but only briefly while [`is_transmitting`](Self::is_transmitting).
 pub struct Device {
     rings: Rings,
     layout: Layout,
-    /// The user's frames: the UMEM's own, unless there are chains.
-    pool: Pool,
-    chains: Option<Box<Chains>>,
     mode: Mode,
     mtu: usize,
-    /// How many buffers each queue's fill ring is short of.
-    wanted: Vec<usize>,
-    /// Descriptors transmitted and not yet completed, the staged included.
-    outstanding: usize,
-    next_queue: usize,
+    queues: Vec<Queue>,
+    /// By buffer: whether the kernel has it to receive into.
+    offered: Vec<bool>,
+    /// Descriptors taken from one queue's RX ring, and not yet delivered.
+    batch: VecDeque<Received>,
+    batch_queue: usize,
+    /// How many queues in a row have been left empty.
+    emptied: usize,
+    /// The buffers for sending that the kernel does not have. The last is the likeliest in cache.
+    free: Vec<u32>,
+    /// Where a packet for several buffers is written.
+    whole: Vec<u8>,
     /// The driver has received into a buffer that was not its to write.
     broken: bool,
     statistics: Statistics,
 }
 
+struct Queue {
+    /// The buffers that its fill ring is short of.
+    spent: Vec<u32>,
+    chain: Chain,
+}
+
 impl Device {
-    pub(crate) fn new(rings: Rings, umem: Region, layout: Layout, mode: Mode, mtu: usize) -> Self {
-        let queues = rings.queues();
-        let (frames, chains) = match layout.packets {
-            None => (umem, None),
-            Some(packets) => (
-                Region::on_heap(packets.stride, packets.capacity as u16, packets.frames as u32),
-                Some(Box::new(Chains::new(Pool::new(umem, 0), layout, queues))),
-            ),
+    pub(crate) fn new(rings: Rings, layout: Layout, mode: Mode, mtu: usize) -> Self {
+        let mut indices = 0..layout.buffers as u32;
+        let mut queue = |_| Queue {
+            spent: indices.by_ref().take(layout.receive_buffers).collect(),
+            chain: Chain::default(),
         };
         let mut device = Self {
+            queues: (0..rings.queues()).map(&mut queue).collect(),
             rings,
             layout,
-            pool: Pool::new(frames, layout.reserve),
-            chains,
             mode,
-            mtu: mtu.min(layout.frame_capacity() - ETHERNET_HEADER),
-            wanted: vec![layout.receive_buffers; queues],
-            outstanding: 0,
-            next_queue: 0,
+            mtu: mtu.min(layout.frame_capacity - ETHERNET_HEADER),
+            offered: vec![false; layout.buffers],
+            batch: VecDeque::with_capacity(RING_BATCH),
+            batch_queue: 0,
+            emptied: 0,
+            free: indices.take(layout.transmit_ring).collect(),
+            whole: vec![0; if mode.multi_buffer { layout.frame_capacity } else { 0 }],
             broken: false,
             statistics: Statistics::default(),
         };
-        device.refill();
+        (0..device.queues.len()).for_each(|queue| device.refill(queue));
         if mode.zero_copy {
             // The driver found the fill rings empty when they were bound. In Linux 6.16 no wake-up
             // makes igb look again, and with no buffers it gets no interrupt either.
@@ -81,9 +90,9 @@ impl Device {
         self.mode
     }
 
-    /// The length of every frame's buffer.
+    /// The longest frame that it carries.
     pub fn frame_capacity(&self) -> usize {
-        self.layout.frame_capacity()
+        self.layout.frame_capacity
     }
 
     /// The longest IP packet that fits both the interface and a frame. It is below the
@@ -92,157 +101,137 @@ impl Device {
         self.mtu
     }
 
-    /// One descriptor per queue, readable while that queue has packets. With no frame free they
-    /// may stay so until one is released.
+    /// One descriptor per queue, readable while that queue has packets.
     pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         (0..self.rings.queues()).filter_map(|queue| self.rings.socket(queue))
     }
 
-    /// Takes a frame, from the reserve if none is [spare](Self::spare_frames).
+    /// Lends `take` one packet after another, for as long as it returns true. Returns whether it
+    /// has had them all. Queues take turns, so none starves the others.
     #[inline]
-    pub fn allocate(&mut self) -> Option<Frame> {
-        self.pool.allocate()
-    }
-
-    /// How many frames are free, the reserve included.
-    #[inline]
-    pub fn free_frames(&self) -> usize {
-        self.pool.free()
-    }
-
-    /// How many frames are free beyond the reserve, which keeps the rings supplied. At zero,
-    /// take no more frames to hold for long, whether allocated or received.
-    #[inline]
-    pub fn spare_frames(&self) -> usize {
-        self.pool.spare()
-    }
-
-    /// Returns a frame to the pool, as soon as the kernel has finished sending it.
-    #[inline]
-    pub fn release(&mut self, frame: Frame) {
-        self.pool.release(frame);
-    }
-
-    /// Passes up to `limit` packets and their lengths to `deliver`, and says how many: fewer only
-    /// if the rings are empty, or no frame is free to take a packet's place.
-    /// Queues take turns at going first, so none starves the others.
-    pub fn receive(&mut self, limit: usize, mut deliver: impl FnMut(Frame, usize)) -> usize {
-        let (mut total, queues) = (0, self.wanted.len());
-        self.next_queue = (self.next_queue + 1) % queues;
-        for queue in (self.next_queue..queues).chain(0..self.next_queue) {
-            while total < limit && self.may_take_from(queue) {
-                // No descriptor ends more than one packet.
-                let most = BATCH.min(limit - total).min(self.takeable(queue));
-                let (layout, pool, chains) = (&self.layout, &mut self.pool, &mut self.chains);
-                let mut count = |frame, length| {
-                    total += 1;
-                    deliver(frame, length);
-                };
-                let taken = self.rings.receive(queue, most, |received| {
-                    let buffer =
-                        buffers(pool, chains).take_received(layout.index(received.address));
-                    match (buffer, &mut *chains) {
-                        (None, _) => self.broken = true,
-                        (Some(frame), None) => {
-                            take_whole(frame, received, layout, pool, &mut count)
-                        }
-                        (Some(buffer), Some(chains)) => {
-                            chains.gather(queue, buffer, received, pool, &mut count);
-                        }
-                    }
-                });
-                self.wanted[queue] += taken;
-                if taken < most {
-                    break;
+    pub fn receive(&mut self, mut take: impl FnMut(&mut [u8]) -> bool) -> bool {
+        loop {
+            while let Some(received) = self.batch.pop_front() {
+                if !self.deliver(received, &mut take) {
+                    return false;
                 }
             }
+            self.refill(self.batch_queue);
+            if self.emptied == self.queues.len() {
+                self.emptied = 0;
+                return true;
+            }
+            self.fetch();
         }
-        self.statistics.received += total as u64;
-        self.refill();
-        total
     }
 
-    /// How many more buffers a queue can do without. Any beyond one RX ring's worth are those
-    /// that its driver must never lack.
-    #[inline]
-    fn takeable(&self, queue: usize) -> usize {
-        self.layout.receive_ring.saturating_sub(self.wanted[queue])
+    /// Takes a batch from the next queue.
+    fn fetch(&mut self) {
+        self.batch_queue = (self.batch_queue + 1) % self.queues.len();
+        // Any buffers beyond one RX ring's worth are those that the driver must never lack.
+        let lacking = self.queues[self.batch_queue].spent.len();
+        let most = self.layout.receive_ring.saturating_sub(lacking).min(RING_BATCH);
+        let taken = self.rings.receive(self.batch_queue, most, |received| {
+            match self.offered.get_mut(self.layout.index(received.address)).map(mem::take) {
+                Some(true) => self.batch.push_back(received),
+                _ => self.broken = true,
+            }
+        });
+        self.emptied = if taken < most.max(1) { self.emptied + 1 } else { 0 };
     }
 
     #[inline]
-    fn may_take_from(&mut self, queue: usize) -> bool {
-        if self.takeable(queue) == 0 {
-            self.refill();
+    fn deliver(&mut self, received: Received, take: &mut impl FnMut(&mut [u8]) -> bool) -> bool {
+        let (index, queue) =
+            (self.layout.index(received.address), &mut self.queues[self.batch_queue]);
+        queue.spent.push(index as u32);
+        // SAFETY: `fetch` took the buffer back from the kernel, and only `refill` offers it again.
+        let buffer = unsafe { self.rings.buffer(index, &self.layout) };
+        // A few zero-copy drivers put a timestamp first.
+        let offset = self.layout.offset(received.address);
+        let part = offset.and_then(|offset| buffer.get_mut(offset..offset + received.length));
+        if received.continues {
+            queue.chain.extend(part, self.layout.frame_capacity);
+            return true;
         }
-        self.takeable(queue) > 0
+        let Some(packet) = queue.chain.finish(part, self.layout.frame_capacity) else {
+            self.statistics.receive_drops += 1;
+            return true;
+        };
+        self.statistics.received += 1;
+        take(packet)
     }
 
-    /// How many more frames may be transmitted before the next [`flush`](Self::flush).
+    /// Gives the kernel a queue's buffers to receive into.
+    fn refill(&mut self, queue: usize) {
+        let spent = &mut self.queues[queue].spent;
+        let most = spent.len();
+        let offer = || {
+            let index = spent.pop().expect("counted above") as usize;
+            self.offered[index] = true;
+            index
+        };
+        // SAFETY: a buffer that is offered is not lent until the kernel has returned it.
+        unsafe { self.rings.fill(queue, most, offer) };
+    }
+
+    /// How many more packets may be transmitted before the next [`flush`](Self::flush).
     #[inline]
     pub fn transmit_room(&self) -> usize {
-        let descriptors = self.layout.transmit_ring - self.outstanding;
         // A chain must enter the ring whole, so count each packet as the longest.
-        self.chains.as_ref().map_or(descriptors, |chains| descriptors / chains.longest())
+        if self.mode.multi_buffer {
+            self.free.len() / self.layout.longest_chain()
+        } else {
+            self.free.len()
+        }
     }
 
-    /// Queues the first `length` bytes of a frame, which returns to the pool once sent.
+    /// Queues `count` packets. `write` is lent [a frame](Self::frame_capacity) of stale bytes for
+    /// each, and returns the packet's length.
     ///
     /// # Panics
-    /// If there is no [room](Self::transmit_room), or the frame is shorter than `length`, is
-    /// another device's, or has been transmitted in place.
+    /// If there is no [room](Self::transmit_room), or a length is beyond the frame.
     #[inline]
-    pub fn transmit(&mut self, mut frame: Frame, length: usize) {
-        if self.stage(&mut frame, length) {
-            self.pool.park(frame);
-        } else {
-            self.pool.release(frame);
+    pub fn transmit(&mut self, count: usize, mut write: impl FnMut(&mut [u8]) -> usize) {
+        assert!(count <= self.transmit_room(), "the TX ring is full");
+        let mut write_padded = |frame: &mut [u8]| {
+            let length = write(frame);
+            frame[length..length.max(SHORTEST_FRAME)].fill(0);
+            length.max(SHORTEST_FRAME)
+        };
+        for _ in 0..count {
+            if self.mode.multi_buffer {
+                let length = write_padded(&mut self.whole);
+                self.stage_chain(length);
+            } else {
+                stage(&mut self.rings, &mut self.free, &self.layout, false, &mut write_padded);
+            }
+        }
+        self.statistics.transmitted += count as u64;
+    }
+
+    #[inline(never)]
+    fn stage_chain(&mut self, length: usize) {
+        let count = length.div_ceil(self.layout.buffer_capacity());
+        // In equal parts, so that no NIC is given a descriptor of a few bytes.
+        for (number, part) in (1..).zip(self.whole[..length].chunks(length.div_ceil(count))) {
+            stage(&mut self.rings, &mut self.free, &self.layout, number < count, |buffer| {
+                buffer[..part.len()].copy_from_slice(part);
+                part.len()
+            });
         }
     }
 
-    /// Like [`transmit`](Self::transmit), but the caller keeps the frame, which is read-only
-    /// until it is released. Below 60 bytes, the bytes that pad the packet are overwritten.
-    #[inline]
-    pub fn transmit_in_place(&mut self, frame: &mut Frame, length: usize) {
-        if self.stage(frame, length) {
-            self.pool.share(frame);
-        } else {
-            frame.read_only = true;
-        }
-    }
-
-    /// Returns whether the kernel will read the frame itself, and not a copy.
-    #[inline]
-    fn stage(&mut self, frame: &mut Frame, length: usize) -> bool {
-        assert!(self.transmit_room() > 0, "the TX ring is full");
-        assert!(self.pool.owns(frame), "the frame is another device's");
-        let bytes = frame.bytes_mut();
-        assert!(length <= bytes.len(), "the packet is longer than its frame");
-        if length < SHORTEST_FRAME {
-            bytes[length..SHORTEST_FRAME].fill(0);
-        }
-        let length = length.max(SHORTEST_FRAME);
-        self.statistics.transmitted += 1;
-        if let Some(chains) = &mut self.chains {
-            self.outstanding += chains.split(&bytes[..length], &mut self.rings);
-            return false;
-        }
-        // SAFETY: without chains our frames are the UMEM's. `bytes_mut` has checked that this one
-        // is not read-only, and the caller parks or shares it.
-        unsafe { self.rings.stage(frame, length, false) };
-        self.outstanding += 1;
-        true
-    }
-
-    /// Whether some frames are unsent or uncompleted. No event tells when that changes, so
+    /// Whether some packets are unsent or uncompleted. No event tells when that changes, so
     /// [`flush`](Self::flush) again soon.
     #[inline]
     pub fn is_transmitting(&self) -> bool {
-        self.outstanding > 0
+        self.free.len() < self.layout.transmit_ring
     }
 
-    /// Sends what is queued, as far as the driver takes it, and recycles finished frames.
-    /// A link that is down only holds frames back; the error is for a device that is gone, or
-    /// whose driver has overwritten frames.
+    /// Sends what is queued, as far as the driver takes it, and recycles finished buffers.
+    /// A link that is down only holds packets back; the error is for a device that is gone, or
+    /// whose driver has overwritten buffers.
     pub fn flush(&mut self) -> Result<(), Error> {
         if self.broken {
             return Err(Error::DriverFault);
@@ -250,69 +239,41 @@ impl Device {
         if self.is_transmitting() {
             self.rings.submit();
             self.rings.kick(&mut self.statistics)?;
-            let (layout, buffers) = (&self.layout, buffers(&mut self.pool, &mut self.chains));
-            self.outstanding -= self.rings.reap(|address| buffers.complete(layout.index(address)));
+            self.rings.reap(|address| self.free.push(self.layout.index(address) as u32));
         }
-        self.refill();
+        (0..self.queues.len()).for_each(|queue| self.refill(queue));
         Ok(())
-    }
-
-    /// Gives the kernel buffers to receive into, as far as there are any.
-    fn refill(&mut self) {
-        self.pool.collect_strays();
-        let buffers = buffers(&mut self.pool, &mut self.chains);
-        for (queue, wanted) in self.wanted.iter_mut().enumerate() {
-            let most = buffers.free().min(*wanted);
-            let offer = || buffers.offer().expect("counted above");
-            // SAFETY: these buffers are the UMEM's, and stay offered until the kernel returns them.
-            *wanted -= unsafe { self.rings.fill(queue, most, offer) };
-        }
     }
 
     /// The counts so far. It asks the kernel for some, so keep it off the packet path.
     pub fn statistics(&self) -> Statistics {
-        let ungathered = self.chains.as_ref().map_or(0, |chains| chains.dropped);
-        Statistics {
-            receive_drops: self.rings.receive_drops() + ungathered,
-            free_frames: self.pool.free(),
-            ..self.statistics
-        }
+        let receive_drops = self.statistics.receive_drops + self.rings.receive_drops();
+        Statistics { receive_drops, ..self.statistics }
     }
 
-    /// How many frames and buffers are neither free nor in a fill ring.
-    #[cfg(any(test, feature = "memory"))]
-    pub(crate) fn in_use(&self) -> usize {
-        let filling: usize =
-            self.wanted.iter().map(|short| self.layout.receive_buffers - short).sum();
-        let buffers = self.chains.as_ref().map_or(0, |chains| chains.buffers.taken());
-        self.pool.taken() + buffers - filling
+    /// How many buffers are neither free nor in a fill ring.
+    #[cfg(test)]
+    fn in_use(&self) -> usize {
+        let spent: usize = self.queues.iter().map(|queue| queue.spent.len()).sum();
+        spent + self.batch.len() + self.layout.transmit_ring - self.free.len()
     }
 }
 
-/// The pool that holds the UMEM.
-#[inline]
-fn buffers<'a>(frames: &'a mut Pool, chains: &'a mut Option<Box<Chains>>) -> &'a mut Pool {
-    chains.as_mut().map_or(frames, |chains| &mut chains.buffers)
-}
-
-/// Delivers a packet in the buffer that it came in.
-#[inline]
-fn take_whole(
-    mut frame: Frame,
-    Received { address, length, .. }: Received,
+/// Has `write` fill a free buffer, and queues that.
+#[inline(always)]
+fn stage(
+    rings: &mut Rings,
+    free: &mut Vec<u32>,
     layout: &Layout,
-    pool: &mut Pool,
-    deliver: &mut impl FnMut(Frame, usize),
+    continues: bool,
+    write: impl FnOnce(&mut [u8]) -> usize,
 ) {
-    match layout.offset(address) {
-        Some(0) => deliver(frame, length),
-        // A few zero-copy drivers put a timestamp first.
-        Some(offset) => {
-            frame.bytes_mut().copy_within(offset..offset + length, 0);
-            deliver(frame, length);
-        }
-        None => pool.release(frame),
-    }
+    let index = *free.last().expect("the room was checked") as usize;
+    // SAFETY: the kernel does not have a buffer that is on the free list.
+    let length = write(unsafe { rings.buffer(index, layout) });
+    free.pop();
+    // SAFETY: it is off that list, and so is not lent again, until it is reaped.
+    unsafe { rings.stage(index, length, continues) };
 }
 
 impl fmt::Debug for Device {

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Device, DeviceConfig, Mode};
+use super::Device;
+use crate::bpf::{self, XdpState};
 use crate::layout::{self, Binding, Layout, STANDARD_MTU};
 use crate::quirks::Quirks;
 use crate::rings::{Rings, Sockets};
-use crate::sys::{self, XdpState};
-use crate::{Error, Program};
+use crate::sys;
+use crate::{DeviceConfig, Error, Mode, Program};
 
 /// The kernel frees a closed socket's queue, and its locked memory, a little later.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -81,7 +82,7 @@ impl Device {
         let ids: Vec<u32> =
             (0..interface.receive_queues).filter(|queue| config.share.includes(*queue)).collect();
         let links = layout::buffers_per_packet(interface.mtu);
-        let driver = sys::query_xdp(interface.index).unwrap_or_default();
+        let driver = bpf::query_xdp(interface.index).unwrap_or_default();
         let declared = driver.declares(XdpState::ZERO_COPY);
         let offer = Offer {
             zero_copy: program.is_native() && (declared || driver.features == 0),
@@ -111,11 +112,10 @@ impl Device {
         ids: &[u32],
         Binding { zero_copy, multi_buffer }: Binding,
     ) -> Result<Self, Error> {
-        let (sockets, umem) = Sockets::bind(program, layout, ids, zero_copy)?;
+        let sockets = Sockets::bind(program, layout, ids, zero_copy)?;
         let mode =
             Mode { native: program.is_native(), zero_copy: sockets.is_zero_copy()?, multi_buffer };
-        let device =
-            Self::new(Rings::Sockets(sockets), umem, layout, mode, program.interface().mtu);
+        let device = Self::new(Rings::Sockets(sockets), layout, mode, program.interface().mtu);
         for (queue, socket) in ids.iter().zip(device.sockets()) {
             program.serve(*queue, socket)?;
         }

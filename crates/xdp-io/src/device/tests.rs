@@ -1,7 +1,7 @@
 //! Devices on simulated rings.
 
 use crate::memory::{Driver, Lane};
-use crate::{Device, Error, Frame};
+use crate::{Device, Error};
 
 const MEMORY: usize = 1 << 20;
 const ROUNDS: usize = if cfg!(miri) { 1 } else { 50 };
@@ -19,17 +19,20 @@ fn open(driver: Driver) -> (Device, Lane, Lane) {
     (device, incoming, outgoing)
 }
 
-fn filled(device: &mut Device, packet: &[u8]) -> Frame {
-    let mut frame = device.allocate().unwrap();
-    frame.bytes_mut()[..packet.len()].copy_from_slice(packet);
-    frame
+fn send(device: &mut Device, packet: &[u8]) {
+    device.transmit(1, |frame| {
+        frame[..packet.len()].copy_from_slice(packet);
+        packet.len()
+    });
 }
 
 fn receive(device: &mut Device, limit: usize) -> Vec<Vec<u8>> {
     let mut packets = Vec::new();
-    let count =
-        device.receive(limit, |frame, length| packets.push(frame.bytes()[..length].to_vec()));
-    assert!(count == packets.len() && count <= limit);
+    let drained = device.receive(|packet| {
+        packets.push(packet.to_vec());
+        packets.len() < limit
+    });
+    assert_eq!(drained, packets.len() < limit);
     packets
 }
 
@@ -77,14 +80,7 @@ fn packets_of_every_length_arrive_whole_and_in_order_and_every_frame_returns() {
                 device.flush().unwrap();
                 received.extend(receive(&mut device, 1 + number % 3));
             }
-            let mut frame = filled(&mut device, packet);
-            if number % 2 == 0 {
-                device.transmit(frame, packet.len());
-            } else {
-                device.transmit_in_place(&mut frame, packet.len());
-                assert!(frame.bytes().starts_with(packet));
-                device.release(frame);
-            }
+            send(&mut device, packet);
         }
         settle(&mut device);
         (0..100).for_each(|_| received.extend(receive(&mut device, 2)));
@@ -114,7 +110,7 @@ fn a_nic_that_fills_only_whole_kibibytes_never_splits_a_packet() {
 
 #[test]
 #[cfg_attr(miri, ignore = "it takes thousands of buffers")]
-fn igb_is_never_short_of_buffers_however_late_we_are_and_whatever_we_hold() {
+fn igb_is_never_short_of_buffers_however_late_we_are() {
     let igb = Driver {
         zero_copy: true,
         name: "igb",
@@ -124,13 +120,11 @@ fn igb_is_never_short_of_buffers_however_late_we_are_and_whatever_we_hold() {
     };
     let (incoming, outgoing) = Default::default();
     let mut device = igb.open(34 * MEMORY, &incoming, &outgoing).unwrap();
-    let mut held = Vec::new();
     for limit in [1, 7, 256, 10_000].repeat(5) {
         incoming.packets().extend((0..5000).map(|number| packet(number, 60)));
-        device.receive(limit, |frame, _| held.push(frame));
+        receive(&mut device, limit);
     }
-    assert!(device.free_frames() == 0 && device.statistics().receive_drops > 0);
-    held.into_iter().for_each(|frame| device.release(frame));
+    assert!(device.statistics().receive_drops > 0);
     while !receive(&mut device, 256).is_empty() {}
     incoming.packets().push_back(packet(1, 100));
     assert!(receive(&mut device, 256) == [packet(1, 100)]);
@@ -145,8 +139,7 @@ fn a_driver_that_hands_a_buffer_back_twice_stops_the_device_before_more_is_sent(
             open(Driver { repeats_every: 2, ..Driver::with_mtu(mtu) });
         incoming.packets().extend([packet(0, 100), packet(1, 100)]);
         assert!(receive(&mut device, 64) == [packet(0, 100), packet(1, 100)]);
-        let frame = filled(&mut device, &packet(2, 100));
-        device.transmit(frame, 100);
+        send(&mut device, &packet(2, 100));
         assert!(matches!(device.flush(), Err(Error::DriverFault)));
         assert!(sent.packets().is_empty());
     }
@@ -158,8 +151,7 @@ fn a_nearly_full_ring_takes_no_part_of_a_chain() {
     // The ring's 32 descriptors hold ten chains of three.
     assert_eq!(device.transmit_room(), 10);
     for number in 0..10 {
-        let frame = filled(&mut device, &packet(number, 9014));
-        device.transmit(frame, 9014);
+        send(&mut device, &packet(number, 9014));
     }
     // Nothing completes before the whole first chain has left, and then one descriptor at a time.
     let flush = |_| device.flush().map(|()| device.transmit_room()).unwrap();
@@ -188,29 +180,20 @@ fn a_batch_is_counted_in_packets_and_is_short_only_if_the_ring_is_empty() {
 }
 
 #[test]
-fn a_packet_that_is_too_long_or_finds_no_frame_is_dropped_whole() {
+fn a_packet_that_is_too_long_is_dropped_whole() {
     let (mut device, incoming, _) = open(Driver::with_mtu(8000));
     incoming.packets().extend([packet(0, 20_000), packet(1, 8019), packet(2, 8018)]);
     assert!(receive(&mut device, 64) == [packet(2, 8018)]);
     assert_eq!(device.statistics().receive_drops, 2);
-
-    let (mut device, incoming, _) = open(Driver { stride: 1, ..Driver::with_mtu(8000) });
-    let all: Vec<_> = std::iter::from_fn(|| device.allocate()).collect();
-    incoming.packets().extend([packet(0, 8014), packet(1, 100)]);
-    assert!(receive(&mut device, 64).is_empty());
-    // Frames come back in the middle of the chain.
-    all.into_iter().for_each(|frame| device.release(frame));
-    let later: Vec<_> = (0..3).flat_map(|_| receive(&mut device, 64)).collect();
-    assert!(later == [packet(1, 100)]);
-    settle(&mut device);
-    assert_eq!((device.statistics().receive_drops, device.in_use()), (1, 0));
 }
 
 #[test]
 fn a_short_packet_is_padded_in_a_chain_of_one() {
     let (mut device, _, sent) = open(Driver::with_mtu(9000));
-    let frame = filled(&mut device, &packet(0, 100));
-    device.transmit(frame, 20);
+    device.transmit(1, |frame| {
+        frame[..100].copy_from_slice(&packet(0, 100));
+        20
+    });
     settle(&mut device);
     assert_eq!(*sent.packets(), [[packet(0, 20), vec![0; 40]].concat()]);
 }
@@ -221,8 +204,7 @@ fn packets_that_the_ring_has_no_room_for_yet_leave_with_the_next_flush() {
         let (mut device, _, sent) = open(Driver { refuses_every: 2, ..Driver::with_mtu(mtu) });
         let packets: Vec<_> = (0..4).map(|number| packet(number, mtu)).collect();
         for packet in &packets {
-            let frame = filled(&mut device, packet);
-            device.transmit(frame, mtu);
+            send(&mut device, packet);
             settle(&mut device);
         }
         assert!(*sent.packets() == packets);

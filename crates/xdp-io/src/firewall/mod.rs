@@ -19,7 +19,7 @@ use rustix::net::{
 };
 
 use crate::claim::mapped;
-use crate::netlink::Conntrack;
+use crate::netlink::conntrack::Conntrack;
 use crate::{Error, Interface, sys};
 pub use syn::Syn;
 
@@ -33,6 +33,8 @@ pub enum Verdict {
     Accepted,
     /// A rule dropped or rejected it.
     Denied,
+    /// The kernel has no route for it, or one that discards it.
+    Unroutable,
     /// A NAT rule changed it, which the connection's other packets would miss.
     Translated,
 }
@@ -138,6 +140,9 @@ impl Firewall {
 
     /// How `syn` arrived, if it did on our interface, with these addresses, and not long ago.
     pub fn arrival(&self, syn: &Syn<'_>) -> Option<Arrival> {
+        if !self.came_by_our_interface(syn) {
+            return None;
+        }
         let mut key = [0; 36];
         for (index, end) in [syn.source, syn.destination].into_iter().enumerate() {
             key[16 * index..][..16].copy_from_slice(&mapped(end.ip()));
@@ -169,6 +174,7 @@ impl Firewall {
     pub fn send(&self, packet: &[u8], local: SocketAddr, remote: SocketAddr) -> Verdict {
         match self.family(remote).map(|family| send(&family.outbound, packet, remote)) {
             None | Some(Err(Errno::PERM | Errno::ACCESS)) => Verdict::Denied,
+            Some(Err(Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::INVAL)) => Verdict::Unroutable,
             _ if self.is_translated(local, remote) => Verdict::Translated,
             _ => Verdict::Accepted,
         }

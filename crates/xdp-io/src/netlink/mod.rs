@@ -1,6 +1,6 @@
 //! The kernel's addresses, routes and neighbours.
 
-mod conntrack;
+pub(crate) mod conntrack;
 mod socket;
 
 use std::net::IpAddr;
@@ -17,7 +17,6 @@ use netlink_packet_route::route::{
 };
 
 use crate::{Error, Interface};
-pub(crate) use conntrack::Conntrack;
 use socket::Socket;
 
 /// How the kernel would reach a destination.

@@ -6,13 +6,15 @@ mod umem;
 mod wakeup;
 
 use std::os::fd::BorrowedFd;
+use std::slice;
 
 pub(crate) use sockets::Sockets;
 
-use crate::{Error, Frame, Statistics};
+use crate::layout::Layout;
+use crate::{Error, Statistics};
 
 /// Descriptors moved per ring update.
-pub(crate) const BATCH: usize = 256;
+pub(crate) const RING_BATCH: usize = 256;
 
 /// An entry of an RX ring.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +56,22 @@ impl Rings {
         }
     }
 
-    /// Takes up to `most` entries, no more than a [`BATCH`], and says how many.
+    /// The bytes of a buffer.
+    ///
+    /// # Safety
+    /// The kernel must not have the buffer, and `layout` must be the rings' own.
+    #[inline]
+    pub(crate) unsafe fn buffer(&mut self, index: usize, layout: &Layout) -> &mut [u8] {
+        assert!(index < layout.buffers);
+        let first = either!(self, rings => rings.first_buffer());
+        // SAFETY: the UMEM has that many initialised chunks, and lives as long as the rings. It is
+        // reached only through them, and they are borrowed meanwhile.
+        unsafe {
+            slice::from_raw_parts_mut(first.add(index * layout.chunk), layout.buffer_capacity())
+        }
+    }
+
+    /// Takes up to `most` entries, no more than a [`RING_BATCH`], and says how many.
     #[inline]
     pub(crate) fn receive(
         &mut self,
@@ -88,12 +105,11 @@ impl Rings {
     /// Queues a buffer for the next [`submit`](Self::submit). The TX ring must have room for it.
     ///
     /// # Safety
-    /// The buffer must be this UMEM's and not read-only, and nothing may write to it from now
-    /// until it is reaped.
+    /// The kernel must not have the buffer, and nothing may use it from now until it is reaped.
     #[inline]
-    pub(crate) unsafe fn stage(&mut self, buffer: &mut Frame, length: usize, continues: bool) {
+    pub(crate) unsafe fn stage(&mut self, index: usize, length: usize, continues: bool) {
         // SAFETY: the caller's promise is the same.
-        unsafe { either!(self, rings => rings.stage(buffer, length, continues)) }
+        unsafe { either!(self, rings => rings.stage(index, length, continues)) }
     }
 
     /// Shows the kernel all that is staged at once, so never part of a chain. If it has yet to

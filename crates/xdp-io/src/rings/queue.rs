@@ -27,7 +27,7 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn bind(umem: &Umem, interface: &str, id: u32, zero_copy: bool) -> io::Result<Self> {
         let mut flags = if zero_copy { BindFlags::XDP_ZEROCOPY } else { BindFlags::XDP_COPY };
-        flags.set(BindFlags::XDP_USE_SG, umem.layout.packets.is_some());
+        flags.set(BindFlags::XDP_USE_SG, umem.layout.multi_buffer);
         let config = SocketConfig::builder()
             .rx_queue_size(queue_size(umem.layout.receive_ring))
             .tx_queue_size(queue_size(umem.layout.transmit_ring))

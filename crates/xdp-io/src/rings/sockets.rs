@@ -1,6 +1,6 @@
 //! The kernel's rings. [`Rings`](super::Rings) documents the methods.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::io::Errno;
 use xsk_rs::FrameDesc;
@@ -8,10 +8,9 @@ use xsk_rs::FrameDesc;
 use super::queue::Queue;
 use super::umem::Umem;
 use super::wakeup::Sender;
-use super::{BATCH, Received};
-use crate::frame::Region;
+use super::{RING_BATCH, Received};
 use crate::layout::Layout;
-use crate::{Error, Frame, Program, Statistics, sys};
+use crate::{Error, Program, Statistics, sys};
 
 /// Descriptors per system call in copy mode: half of the ring that a veth peer drains.
 const TRANSMIT_BUDGET: usize = 128;
@@ -24,7 +23,7 @@ pub(crate) struct Sockets {
     umem: Umem,
     program: Program,
     staged: Vec<FrameDesc>,
-    scratch: Box<[FrameDesc; BATCH]>,
+    scratch: Box<[FrameDesc; RING_BATCH]>,
 }
 
 impl Sockets {
@@ -33,9 +32,9 @@ impl Sockets {
         layout: Layout,
         ids: &[u32],
         zero_copy: bool,
-    ) -> Result<(Self, Region), Error> {
+    ) -> Result<Self, Error> {
         let interface = &program.interface().name;
-        let (umem, region) = Umem::create(layout)?;
+        let umem = Umem::create(layout)?;
         let bind = |queue| {
             Queue::bind(&umem, interface, queue, zero_copy).map_err(|cause| {
                 match cause.raw_os_error() {
@@ -56,8 +55,8 @@ impl Sockets {
         };
 
         let staged = Vec::with_capacity(layout.transmit_ring);
-        let scratch = Box::new([FrameDesc::default(); BATCH]);
-        Ok((Self { queues, sender, umem, program: program.clone(), staged, scratch }, region))
+        let scratch = Box::new([FrameDesc::default(); RING_BATCH]);
+        Ok(Self { queues, sender, umem, program: program.clone(), staged, scratch })
     }
 
     pub(crate) fn is_zero_copy(&self) -> Result<bool, Error> {
@@ -66,6 +65,11 @@ impl Sockets {
 
     pub(super) fn queues(&self) -> usize {
         self.queues.len()
+    }
+
+    #[inline]
+    pub(super) fn first_buffer(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.umem.first)
     }
 
     pub(super) fn socket(&self, queue: usize) -> BorrowedFd<'_> {
@@ -99,7 +103,7 @@ impl Sockets {
         while filled < most {
             // The kernel may publish a packet before it frees that packet's fill entry.
             let room = queue.fill.nb_free((most - filled) as u32) as usize;
-            let batch = &mut self.scratch[..room.min(most - filled).min(BATCH)];
+            let batch = &mut self.scratch[..room.min(most - filled).min(RING_BATCH)];
             if batch.is_empty() {
                 break;
             }
@@ -116,9 +120,9 @@ impl Sockets {
     }
 
     #[inline]
-    pub(super) unsafe fn stage(&mut self, buffer: &mut Frame, length: usize, continues: bool) {
+    pub(super) unsafe fn stage(&mut self, index: usize, length: usize, continues: bool) {
         // SAFETY: the caller vouches for the buffer.
-        let mut descriptor = unsafe { self.umem.describe_packet(buffer, length) };
+        let mut descriptor = unsafe { self.umem.describe_packet(index, length) };
         if continues {
             descriptor.set_options(XDP_PKT_CONTD);
         }
@@ -148,7 +152,7 @@ impl Sockets {
             let count = unsafe { self.queues[0].completion.consume(&mut self.scratch[..]) };
             self.scratch[..count].iter().for_each(|descriptor| complete(descriptor.addr()));
             total += count;
-            if count < BATCH {
+            if count < RING_BATCH {
                 self.sender.note_completions(total);
                 return total;
             }
@@ -159,16 +163,5 @@ impl Sockets {
         let kernel =
             self.queues.iter().filter_map(|queue| queue.receive.fd().xdp_statistics().ok());
         kernel.map(|counts| counts.rx_dropped() + counts.rx_ring_full()).sum()
-    }
-}
-
-impl Drop for Sockets {
-    /// The UMEM shares the first socket's descriptor, so a frame that outlives the device would
-    /// keep that queue busy.
-    fn drop(&mut self) {
-        let first = self.socket(0).as_raw_fd();
-        self.queues.clear();
-        // SAFETY: `self.umem` keeps this descriptor open, and from now on only closes it.
-        let _ = sys::close_early(unsafe { BorrowedFd::borrow_raw(first) });
     }
 }

@@ -1,26 +1,27 @@
 //! Registers the memory that frames live in.
 
 use std::num::NonZeroU32;
-use std::ptr::{self, NonNull};
 
 use rustix::process::{Resource, getrlimit};
 use xsk_rs::FrameDesc;
 use xsk_rs::config::{FrameSize, QueueSize, UmemConfig};
 
+use crate::Error;
 use crate::error::os_error;
-use crate::frame::Region;
 use crate::layout::{HUGE_PAGE, Layout};
-use crate::{Error, Frame};
 
 pub(super) struct Umem {
     pub registration: xsk_rs::Umem,
     pub layout: Layout,
+    /// The address of the first buffer. A pointer from xsk-rs may not leave the slice that it came
+    /// with, but what mmap returns comes from outside Rust, and so counts as exposed.
+    pub first: usize,
     /// By frame index: xsk-rs cannot make a descriptor from an address.
     descriptors: Vec<FrameDesc>,
 }
 
 impl Umem {
-    pub(super) fn create(layout: Layout) -> Result<(Self, Region), Error> {
+    pub(super) fn create(layout: Layout) -> Result<Self, Error> {
         let config = UmemConfig::builder()
             .frame_size(FrameSize::new(layout.chunk as u32).expect("a chunk is 2 or 4 KiB"))
             .fill_queue_size(queue_size(layout.receive_buffers.next_power_of_two()))
@@ -32,15 +33,8 @@ impl Umem {
             .map_err(|error| explain(&error, &layout))?;
 
         // SAFETY: the descriptor is this UMEM's, and nothing else uses the UMEM yet.
-        let address = unsafe { registration.data(&descriptors[0]) }.contents().as_ptr().addr();
-        // That slice's pointer may not leave the slice, and xsk-rs shows no other. But what mmap
-        // returns comes from outside Rust, and so counts as exposed.
-        let first = NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("it is mapped");
-        let (capacity, owner) = (layout.buffer_capacity() as u16, Box::new(registration.clone()));
-        // SAFETY: the mapping is `count` zeroed chunks and lasts as long as any clone of the
-        // registration. Each frame runs from its chunk's headroom to the chunk's end.
-        let region = unsafe { Region::new(first, layout.chunk, capacity, count.get(), owner) };
-        Ok((Self { registration, layout, descriptors }, region))
+        let first = unsafe { registration.data(&descriptors[0]) }.contents().as_ptr().addr();
+        Ok(Self { registration, layout, first, descriptors })
     }
 
     /// The descriptor that offers a frame to the fill ring.
@@ -52,11 +46,11 @@ impl Umem {
     /// The descriptor that sends the first `length` bytes of a frame.
     ///
     /// # Safety
-    /// The frame must be this UMEM's, and not read-only.
+    /// Nothing else may be using the frame.
     #[inline]
-    pub(super) unsafe fn describe_packet(&self, frame: &mut Frame, length: usize) -> FrameDesc {
-        let mut descriptor = self.describe_empty(frame.index());
-        // SAFETY: the caller lends us the only handle to these bytes.
+    pub(super) unsafe fn describe_packet(&self, index: usize, length: usize) -> FrameDesc {
+        let mut descriptor = self.describe_empty(index);
+        // SAFETY: the descriptor is this UMEM's, and the caller vouches for the bytes.
         unsafe { self.registration.data_mut(&mut descriptor) }.cursor().set_pos(length);
         descriptor
     }

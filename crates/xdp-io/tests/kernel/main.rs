@@ -27,9 +27,10 @@ fn open(namespace: &Namespace, traffic: Traffic, frames: usize) -> (Program, Dev
 }
 
 fn send(device: &mut Device, packet: &[u8]) {
-    let mut frame = device.allocate().unwrap();
-    frame.bytes_mut()[..packet.len()].copy_from_slice(packet);
-    device.transmit(frame, packet.len());
+    device.transmit(1, |frame| {
+        frame[..packet.len()].copy_from_slice(packet);
+        packet.len()
+    });
 }
 
 /// The next `count` packets that `wanted` accepts.
@@ -38,7 +39,10 @@ fn collect(device: &mut Device, count: usize, wanted: impl Fn(&[u8]) -> bool) ->
     let mut packets = Vec::new();
     while packets.len() < count {
         assert!(Instant::now() < deadline, "only {} of {count} packets came", packets.len());
-        device.receive(1, |frame, length| packets.push(frame.bytes()[..length].to_vec()));
+        device.receive(|packet| {
+            packets.push(packet.to_vec());
+            false
+        });
         packets.pop_if(|packet| !wanted(packet));
     }
     packets

@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::net::UdpSocket;
 
 use longhaul_testbed::{INTERFACE, Network, require_root};
@@ -43,9 +42,10 @@ fn short_frames_are_padded_with_zeros() {
     let network = Network::pair();
     let (_, mut sender) = open(&network.left, Traffic::Everything, 64);
     let (_, mut receiver) = open(&network.right, Traffic::Everything, 256);
-    let mut frame = sender.allocate().unwrap();
-    frame.bytes_mut()[..100].copy_from_slice(&numbered(0, 100));
-    sender.transmit(frame, 20);
+    sender.transmit(1, |frame| {
+        frame[..100].copy_from_slice(&numbered(0, 100));
+        20
+    });
     sender.flush().unwrap();
     assert_eq!(collect_numbered(&mut receiver, 1), [[numbered(0, 20), vec![0; 40]].concat()]);
 }
@@ -59,21 +59,14 @@ fn a_small_pool_keeps_every_frame_through_many_cycles() {
     for number in 0..32_000 {
         let packet = numbered(number, 200);
         send(&mut sender, &packet);
-        let mut kept = sender.allocate().unwrap();
-        kept.bytes_mut()[..200].copy_from_slice(&packet);
-        sender.transmit_in_place(&mut kept, 200);
-        sender.release(kept);
+        send(&mut sender, &packet);
         sender.flush().unwrap();
         assert_eq!(collect_numbered(&mut receiver, 2), [packet.clone(), packet]);
     }
-    for mut device in [sender, receiver] {
-        while device.is_transmitting() {
-            device.flush().unwrap();
-        }
-        let free: Vec<_> = std::iter::from_fn(|| device.allocate()).collect();
-        let distinct: BTreeSet<_> = free.iter().map(|frame| frame.bytes().as_ptr()).collect();
-        assert_eq!((free.len(), distinct.len()), (48, 48), "the fill ring has the other 16");
+    while sender.is_transmitting() {
+        sender.flush().unwrap();
     }
+    assert_eq!((sender.transmit_room(), receiver.statistics().receive_drops), (8, 0));
 }
 
 #[test]
@@ -98,16 +91,6 @@ fn every_queue_is_served() {
     collect(&mut device, 100, |_| true);
     let counts = network.left.shell(&format!("ethtool -S {INTERFACE} | grep xdp_redirect"));
     assert_eq!(counts.lines().filter(|line| !line.ends_with(" 0")).count(), 4, "{counts}");
-}
-
-#[test]
-fn a_frame_that_outlives_its_device_does_not_hold_the_queue() {
-    require_root!();
-    let network = Network::pair();
-    let mut frame = open(&network.left, Traffic::Claimed, 64).1.allocate().unwrap();
-    frame.bytes_mut().fill(7);
-    open(&network.left, Traffic::Claimed, 64);
-    assert_eq!(frame.bytes(), [7; 1792]);
 }
 
 #[test]

@@ -7,7 +7,6 @@ use longhaul_sack::Reassembly;
 
 use super::lane::{Join, Lane, Stage};
 use super::{Mode, Multipath, RESERVED_ON_ACKS, RESERVED_ON_DATA};
-use crate::budget::Reservation;
 use crate::congestion::put;
 use crate::connection::Connection;
 use crate::mptcp::{Capable, Key, MptcpOption, ResetReason};
@@ -65,7 +64,6 @@ impl Multipath {
             peer_fin: None,
             advertised: 0,
             latest: 0,
-            staging: Reservation::new(setup.budget.clone()),
             verified: Vec::new(),
         }))
     }

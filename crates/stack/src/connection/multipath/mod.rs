@@ -24,7 +24,6 @@ use longhaul_cc::Instant;
 use longhaul_sack::Reassembly;
 
 use super::Connection;
-use crate::budget::Reservation;
 use crate::congestion::keep_first;
 use crate::mptcp::{Key, MptcpOption, MptcpOptions};
 use crate::subflow::Rest;
@@ -82,8 +81,6 @@ pub(super) struct Multipath {
     advertised: u64,
     /// The subflow on which the peer was last heard.
     latest: usize,
-    /// Covers the bytes that wait for their checksums.
-    staging: Reservation,
     /// The last mapping that passed its checksum, until the host takes it.
     verified: Vec<u8>,
 }

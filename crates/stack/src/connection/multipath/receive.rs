@@ -255,7 +255,7 @@ impl Multipath {
         // The next mapping in order always finds room, or its subflow would never move again.
         let is_next = mapping.subflow_start <= connection.subflows[arrival.index].received();
         let cost = self.lanes[arrival.index].received.cost_of_staging(mapping);
-        if !is_next && cost > 0 && !self.reserve_staging(cost) {
+        if !is_next && cost > 0 && self.staged_len() + cost > connection.incoming.cap {
             return Err(Trouble::Dropped);
         }
         let pending = &mut self.lanes[arrival.index].received;
@@ -273,7 +273,7 @@ impl Multipath {
         let edge = connection.incoming.received + connection.incoming.window();
         if !sum.is_valid()
             || staged.len() != usize::from(mapping.len)
-            || mapping.stream_end() > edge
+            || mapping.stream_start > edge
         {
             return Err(Trouble::Corrupt(*mapping));
         }
@@ -289,10 +289,9 @@ impl Multipath {
         Ok(placement)
     }
 
-    /// Charges the budget for the bytes that wait for their checksums, and for `more` if it allows.
-    pub(super) fn reserve_staging(&mut self, more: u64) -> bool {
-        let held = self.lanes.iter().map(|lane| lane.received.staged_len()).sum();
-        self.staging.adjust(held + more, held) >= held + more
+    /// The memory of the bytes that wait for their checksums.
+    pub(in crate::connection) fn staged_len(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.received.staged_len()).sum()
     }
 
     /// A mapping's pseudo-header and checksum, to which its data must add up.

@@ -23,9 +23,6 @@ impl Multipath {
         if connection.subflows[index].state() == State::Closed && !self.lanes[index].is_closed() {
             self.on_subflow_closed(connection, index);
         }
-        if self.checksums {
-            self.reserve_staging(0);
-        }
         if connection.outgoing.acknowledged == connection.outgoing.sent {
             return;
         }

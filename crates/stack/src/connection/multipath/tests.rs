@@ -7,7 +7,7 @@ use longhaul_cc::Instant;
 
 use crate::checksum::Sum;
 use crate::mptcp::{Capable, DataSequence, Dss, Key, Mapping, MptcpOption, pseudo_header};
-use crate::{Budget, Config, Connection, Failure, Flags, Header, MptcpStatus, Segment, Setup};
+use crate::{Config, Connection, Failure, Flags, Header, MptcpStatus, Segment, Setup};
 
 const CLIENT_KEY: u64 = 0x0102_0304_0506_0708;
 const NOW: Instant = Instant::ZERO;
@@ -27,10 +27,10 @@ struct Server {
 
 impl Server {
     fn established(checksums: bool) -> Self {
-        Self::with_budget(checksums, Budget::unlimited())
+        Self::with_budget(checksums, u64::MAX)
     }
 
-    fn with_budget(checksums: bool, budget: Budget) -> Self {
+    fn with_budget(checksums: bool, budget: u64) -> Self {
         let config = Config { mptcp: true, receive_buffer: Some(60_000), ..Config::default() };
         let setup = Setup { budget, ..Setup::new(Arc::new(config), 1460, 1) };
         let offer = Capable { checksums, ..Capable::default() };
@@ -188,24 +188,21 @@ fn mappings_that_split_others_keep_to_the_limit() {
 }
 
 #[test]
-fn bytes_that_wait_for_their_checksum_are_charged_to_the_budget() {
-    let budget = Budget::new(1 << 20);
-    let mut server = Server::with_budget(true, budget.clone());
-    let (before, mapping) = (budget.used(), server.mapping(0..20_000, false));
+fn bytes_that_wait_for_their_checksum_are_counted() {
+    let mut server = Server::established(true);
+    let mapping = server.mapping(0..20_000, false);
     server.receive_mapped(0..1, mapping);
-    assert_eq!(budget.used(), before + 20_000);
+    assert_eq!(server.connection.staged_len(), 20_000);
     server.receive_mapped(1..20_000, mapping);
-    assert_eq!((server.connection.received(), budget.used()), (20_000, before));
+    assert_eq!((server.connection.received(), server.connection.staged_len()), (20_000, 0));
 }
 
 #[test]
 fn an_empty_budget_holds_back_the_next_mapping_and_none_beyond_it() {
-    let budget = Budget::new(0);
-    let mut server = Server::with_budget(true, budget.clone());
-    let before = budget.used();
+    let mut server = Server::with_budget(true, 0);
     let [next, later] = [0..1_000, 1_000..41_000].map(|range| server.mapping(range, false));
     server.receive_mapped(1_000..1_001, later);
-    assert_eq!(budget.used(), before);
+    assert_eq!(server.connection.staged_len(), 0);
     server.receive_mapped(0..1_000, next);
     assert_eq!(server.connection.received(), 1_000);
 }

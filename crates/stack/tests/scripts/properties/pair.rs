@@ -6,7 +6,7 @@ use std::time::Duration;
 use longhaul_stack::{
     Burst, Codepoint, Config, Connection, Flags, Instant, Segment, Setup, Span, State,
 };
-use longhaul_testkit::connection::{any_setup, drain, run_timers};
+use longhaul_testkit::connection::{any_setup, drain, run_timers, write_limit};
 use longhaul_testkit::{Dice, any_config, for_each_seed};
 
 /// The path heals then, so that no run of bad luck can exhaust a connection's patience.
@@ -113,7 +113,7 @@ impl End {
     fn run_application(&mut self, dice: &mut Dice, now: Instant) {
         let Some(connection) = &mut self.connection else { return };
         let readable = connection.received() - self.consumed;
-        let writable = connection.write_limit().min(self.stream_len) - connection.written();
+        let writable = write_limit(connection).min(self.stream_len) - connection.written();
         let mut share = |all: u64| if dice.chance(0.7) { all } else { dice.below(all + 1) };
         let (read, written) = (share(readable), share(writable));
         connection.consume(now, read);

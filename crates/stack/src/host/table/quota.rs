@@ -1,0 +1,95 @@
+//! How much a stream may write.
+//!
+//! As in Linux there are two numbers. The send buffer bounds what is unacknowledged: it is fixed by
+//! the settings, or is the stream's share of the memory budget. The limit on unsent bytes keeps the
+//! queue just long enough to bridge the writer's next wake-up, since more would only cool the cache.
+//!
+//! A thousand streams would still queue far more than the cache holds. So once streams wait for the
+//! device, they take turns: each gets room for one burst, shortly before the ring has room for it.
+
+use super::Stream;
+use crate::host::ready::ReadyList;
+use crate::{Pool, Segment, Status};
+
+/// The limit on unsent bytes is what is in flight, within these numbers of bursts.
+const UNSENT_BURSTS: (u64, u64) = (2, 8);
+/// Fewer streams than this cannot queue much, and do not take turns.
+const CROWD: usize = 8;
+/// How many streams should have a burst ready. The ring keeps the device busy while the next write.
+const READY: usize = 3;
+
+impl Status {
+    /// How many more bytes may follow the first `written`. It is at least one once all of those
+    /// are acknowledged and its turn has come, so a writer waits only for its own stream's events.
+    #[inline]
+    pub fn room(&self, written: u64, pool: &Pool) -> u64 {
+        let send_buffer = pool.share(written - self.acknowledged);
+        self.write_limit.min(self.acknowledged.saturating_add(send_buffer)).saturating_sub(written)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Quota {
+    /// Streams that have sent all that they may write, and wait for their turn.
+    waiting: ReadyList,
+    crowded: bool,
+}
+
+impl Quota {
+    /// Moves a stream's write limit on, as far as it may go now. It never moves back.
+    #[inline]
+    pub(super) fn renew(&mut self, stream: &mut Stream) {
+        let (connection, burst) = (&stream.connection, burst(stream));
+        let (acknowledged, sent) = (connection.acknowledged(), connection.sent());
+        let (base, allowance) = match connection.config().send_buffer {
+            Some(bytes) => (acknowledged, bytes.max(1)),
+            None if !self.crowded => {
+                let bursts =
+                    ((sent - acknowledged) / burst).clamp(UNSENT_BURSTS.0, UNSENT_BURSTS.1);
+                (sent, bursts * burst)
+            }
+            None if sent >= stream.write_limit.max(1) => {
+                return self.waiting.push(stream.id.index());
+            }
+            // It keeps up with its writer, whose next message should not have to wait for a turn.
+            None if stream.unsent() == 0 => (sent, burst),
+            None => return,
+        };
+        // Slivers would cost the writer a wake-up each.
+        let step = if base == connection.written() { 0 } else { (allowance / 4).min(burst) };
+        let limit = base.saturating_add(allowance);
+        if limit >= stream.write_limit.saturating_add(step) {
+            stream.write_limit = limit;
+        }
+    }
+
+    /// Follows a round of transmission that left `queued` streams waiting for the device, and says
+    /// how many turns to give. There is one even if the device stays full.
+    pub(super) fn turns(&mut self, queued: usize) -> usize {
+        self.crowded = queued + self.waiting.len() >= CROWD;
+        READY.saturating_sub(queued).max(1)
+    }
+
+    pub(super) fn next_in_turn(&mut self) -> Option<usize> {
+        self.waiting.pop()
+    }
+
+    pub(super) fn give_turn(stream: &mut Stream) {
+        stream.connection.prefetch();
+        stream.write_limit = stream.write_limit.max(stream.connection.sent() + burst(stream));
+    }
+
+    pub(super) fn owes_turns(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.waiting.shrink();
+    }
+}
+
+/// The most whole segments that leave together, in bytes.
+#[inline]
+fn burst(stream: &Stream) -> u64 {
+    (Segment::MAX_LEN - Segment::MAX_LEN % stream.connection.segment_size().max(1)).into()
+}

@@ -1,0 +1,105 @@
+//! The one seam between an engine and where it runs: the device with its way to wait, the claims on
+//! ports, and the clock. **Internal to Longhaul:** it may change in any release.
+
+pub mod memory;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use longhaul_stack::{Device, Host, Instant, StreamId};
+use longhaul_xdp_io::{Mode, Statistics};
+
+/// The stack, on any back end.
+pub type Stack = Host<Box<dyn Nic>>;
+
+/// Keeps a port ours for as long as a clone of it lives. An own address needs none.
+pub type Reservation = Option<Arc<dyn Send + Sync>>;
+
+/// A task that an engine cannot do without. It ends with the engine, and its error ends the engine.
+pub type Helper = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
+
+/// All that an engine needs of the world.
+#[allow(missing_docs, reason = "each field's type documents it")]
+pub struct Backend {
+    pub nic: Box<dyn Nic>,
+    pub addressing: Box<dyn Addressing>,
+    pub clock: Arc<dyn Clock>,
+    pub helpers: Vec<Helper>,
+}
+
+/// A device, and the way to wait for it.
+pub trait Nic: Device + Send {
+    /// How it runs.
+    fn mode(&self) -> Mode {
+        Mode::default()
+    }
+
+    /// Its counts so far.
+    fn statistics(&self) -> Statistics {
+        Statistics::default()
+    }
+
+    /// Sends what is queued. An error ends the engine.
+    fn flush(&mut self, now: Instant) -> io::Result<()>;
+
+    /// Whether some frames have yet to leave.
+    fn is_transmitting(&self) -> bool;
+
+    /// Ready if frames may have arrived or left, or `deadline` may have come.
+    fn poll_wait(
+        &mut self,
+        context: &mut Context<'_>,
+        now: Instant,
+        deadline: Instant,
+    ) -> Poll<io::Result<()>>;
+}
+
+/// The stack's time.
+pub trait Clock: Send + Sync {
+    /// It starts at zero, and never goes back.
+    fn now(&self) -> Instant;
+}
+
+/// How the engine gets ports and next hops. The defaults suit addresses of its own.
+#[allow(unused_variables)]
+pub trait Addressing: Send {
+    /// Is shown the stack before that opens anything.
+    fn attach(&mut self, stack: &mut Stack) {}
+
+    /// The address that a listener gets, and what keeps it ours.
+    fn reserve(&mut self, local: SocketAddr) -> io::Result<(SocketAddr, Reservation)> {
+        Ok((local, None))
+    }
+
+    /// The address that a connection to `remote` starts from, unless the stack is to choose.
+    fn reserve_towards(
+        &mut self,
+        remote: SocketAddr,
+        stack: &mut Stack,
+    ) -> io::Result<(Option<SocketAddr>, Reservation)> {
+        Ok((None, None))
+    }
+
+    /// A connection that we opened has been released.
+    fn note_closed(&mut self, id: StreamId) {}
+
+    /// Starts to find the hardware address that leads to `destination`.
+    fn resolve(&mut self, now: Instant, destination: IpAddr) {}
+
+    /// Gives the stack the neighbours that have been found.
+    fn handle_timeout(&mut self, now: Instant, stack: &mut Stack) {}
+
+    /// When that is next due.
+    fn poll_timeout(&self) -> Option<Instant> {
+        None
+    }
+}
+
+/// The stack has whole addresses, and does its own routing and neighbour discovery. What this holds
+/// keeps them ours.
+pub struct OwnAddresses<T>(pub T);
+
+impl<T: Send> Addressing for OwnAddresses<T> {}

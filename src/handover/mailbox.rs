@@ -1,0 +1,174 @@
+//! Where a stream and its engine meet. Whole chunks change hands under the lock; only small pieces
+//! are copied there.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::task::Waker;
+use std::{io, mem};
+
+use longhaul_stack::{Instant, Pool, Queue, Status, StreamId};
+use tokio::sync::oneshot;
+
+use super::sync::{Mutex, MutexGuard, lock};
+use super::{Inbox, Request, Stopped};
+use crate::backend::Stack;
+
+/// How a connection began.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    /// We opened it.
+    pub dialled: bool,
+    pub nodelay: bool,
+}
+
+pub(crate) struct Mailbox {
+    pub id: StreamId,
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    pub dialled: bool,
+    /// The setting as the application last made it.
+    pub nodelay: AtomicBool,
+    pub pool: Pool,
+    exchange: Mutex<Exchange>,
+}
+
+#[derive(Default)]
+pub(crate) struct Exchange {
+    pub outgoing: Queue,
+    pub incoming: Queue,
+    /// Bytes read that the engine has yet to hear of, to open the window.
+    pub read: u64,
+    pub status: Status,
+    /// The application has written its last byte.
+    pub shut_down: bool,
+    /// It ends with a reset and never a FIN, which would pass the stream off as whole. That holds
+    /// for one that the application has aborted, or has yet to accept.
+    pub resets: bool,
+    /// The application has been given the stream's error.
+    has_erred: bool,
+    stopped: Option<Stopped>,
+    pub reader: Option<Waker>,
+    pub writer: Option<Waker>,
+    /// The mailbox is on the engine's ready list.
+    queued: bool,
+}
+
+impl Exchange {
+    /// Why the stream can make no more progress, if so.
+    pub(crate) fn check(&mut self) -> io::Result<()> {
+        self.has_erred |= self.status.error.is_some();
+        match (self.status.error, &self.stopped) {
+            (Some(error), _) => Err(error.into()),
+            (None, Some(stopped)) => Err(stopped.clone().into()),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+impl Mailbox {
+    pub(crate) fn new(id: StreamId, Origin { dialled, nodelay }: Origin, stack: &Stack) -> Self {
+        let ((local, peer), pool) = (stack.addresses(id), stack.pool().clone());
+        let exchange = Mutex::new(Exchange { resets: !dialled, ..Exchange::default() });
+        Self { id, local, peer, dialled, nodelay: nodelay.into(), pool, exchange }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Exchange> {
+        lock(&self.exchange)
+    }
+
+    /// Trades bytes and news with the stack, and wakes the halves that can now go on.
+    pub(crate) fn sync(&self, now: Instant, stack: &mut Stack) {
+        let mut guard = self.lock();
+        let exchange = &mut *guard;
+        exchange.queued = false;
+        stack.submit(self.id, &mut exchange.outgoing);
+        if exchange.shut_down && !exchange.resets {
+            stack.shutdown(self.id);
+        }
+        stack.collect(self.id, &mut exchange.incoming);
+        stack.note_read(now, self.id, mem::take(&mut exchange.read));
+        let status = stack.status(self.id);
+        let before = mem::replace(&mut exchange.status, status);
+
+        let failed = status.error.is_some();
+        let readable = failed || status.receive_finished || !exchange.incoming.is_empty();
+        let writable = failed
+            || (status.state, status.send_finished) != (before.state, before.send_finished)
+            || status.room(status.written, &self.pool) > 0;
+        let wakers = [exchange.reader.take_if(|_| readable), exchange.writer.take_if(|_| writable)];
+        drop(guard);
+        wakers.into_iter().flatten().for_each(Waker::wake);
+    }
+
+    /// Hands the last bytes to the stack, and lets go of the stream there. Returns whether the
+    /// application knows that it did not end well.
+    pub(crate) fn close(&self, now: Instant, stack: &mut Stack) -> bool {
+        self.sync(now, stack);
+        let exchange = self.lock();
+        let (resets, has_erred) = (exchange.resets, exchange.has_erred);
+        drop(exchange);
+        if resets {
+            stack.abort(self.id);
+        }
+        stack.release(now, self.id);
+        resets || has_erred
+    }
+
+    pub(crate) fn shrink(&self) {
+        let mut exchange = self.lock();
+        exchange.outgoing.shrink();
+        exchange.incoming.shrink();
+    }
+
+    pub(crate) fn stop(&self, reason: &Stopped) {
+        let mut exchange = self.lock();
+        exchange.stopped = Some(reason.clone());
+        let wakers = [exchange.reader.take(), exchange.writer.take()];
+        drop(exchange);
+        wakers.into_iter().flatten().for_each(Waker::wake);
+    }
+}
+
+/// The application's hold on a connection. Dropping it closes the connection.
+pub(crate) struct Attachment {
+    pub mailbox: Arc<Mailbox>,
+    pub inbox: Arc<Inbox>,
+}
+
+impl Attachment {
+    /// Unlocks the mailbox, and has the engine look at it.
+    pub(crate) fn notify(&self, mut exchange: MutexGuard<'_, Exchange>) {
+        let was_queued = mem::replace(&mut exchange.queued, true);
+        drop(exchange);
+        if !was_queued {
+            self.inbox.mark_ready(self.mailbox.clone());
+        }
+    }
+
+    /// Has the engine do something to the connection.
+    pub(crate) fn post(
+        &self,
+        action: impl FnOnce(&mut Stack, StreamId) + Send + 'static,
+    ) -> io::Result<()> {
+        self.inbox.post(Request::Stream(self.mailbox.clone(), Box::new(action)))
+    }
+
+    /// Has the engine answer a question about the connection.
+    pub(crate) async fn ask<T: Send + 'static>(
+        &self,
+        question: fn(&Stack, StreamId) -> T,
+    ) -> io::Result<T> {
+        let answer = |reply: oneshot::Sender<_>| {
+            let action = move |stack: &mut Stack, id| drop(reply.send(Ok(question(stack, id))));
+            Request::Stream(self.mailbox.clone(), Box::new(action))
+        };
+        self.inbox.ask(answer).await
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        self.inbox.tell(Request::Release(self.mailbox.clone()));
+    }
+}

@@ -1,0 +1,290 @@
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use longhaul_stack::wire::Mac;
+use longhaul_stack::{Capture, Cidr, Direction, HostConfig, Instant};
+use longhaul_xdp_io::{Claim, DeviceConfig, Program, Rss, Traffic};
+use tokio::runtime;
+
+use super::clock::Monotonic;
+use super::link;
+use super::start::Plan;
+use crate::engine::{Engine, Group, Handles, Pace};
+use crate::handover::Mutex;
+
+/// An [`Engine`]'s settings. The defaults suit any path.
+///
+/// ```no_run
+/// let engine = longhaul::Engine::builder("eth1")
+///     .address("192.0.2.9/24".parse()?)
+///     .gateway("192.0.2.1".parse()?)
+///     .memory_budget(1 << 30)
+///     .spawn_thread(Some(2))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct Builder {
+    interface: String,
+    addresses: Vec<Cidr>,
+    gateways: Vec<IpAddr>,
+    vlan: Option<u16>,
+    bypass_firewall: bool,
+    syn_cookies: bool,
+    max_replies_per_second: Option<u32>,
+    max_time_wait: Option<usize>,
+    max_lingering: Option<usize>,
+    max_fin_wait: Option<usize>,
+    device: DeviceConfig,
+    memory_budget: Option<u64>,
+    pace: Pace,
+    capture: Option<Capture>,
+}
+
+impl Engine {
+    /// Begins to set up an engine on the named interface.
+    pub fn builder(interface: impl Into<String>) -> Builder {
+        Builder {
+            interface: interface.into(),
+            addresses: Vec::new(),
+            gateways: Vec::new(),
+            vlan: None,
+            bypass_firewall: false,
+            syn_cookies: true,
+            max_replies_per_second: None,
+            max_time_wait: None,
+            max_lingering: None,
+            max_fin_wait: None,
+            device: DeviceConfig::default(),
+            memory_budget: None,
+            pace: Pace::default(),
+            capture: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Adds an address of the stack's own, for which it answers ARP, neighbour discovery and ping.
+    /// With none, the stack shares the host's addresses, routes and neighbours.
+    pub fn address(mut self, address: Cidr) -> Self {
+        self.addresses.push(address);
+        self
+    }
+
+    /// Sets the router for one IP version of the stack's own addresses.
+    pub fn gateway(mut self, gateway: IpAddr) -> Self {
+        self.gateways.push(gateway);
+        self
+    }
+
+    /// Puts the stack's own addresses on an 802.1Q VLAN, from 1 to 4094. The NIC must leave the
+    /// tags in the frames: `ethtool -K IF rxvlan off`. The interface is promiscuous while the
+    /// engine runs, so that the NIC's filter lets the VLAN through.
+    pub fn vlan(mut self, id: u16) -> Self {
+        self.vlan = Some(id);
+        self
+    }
+
+    /// Lets connections on the host's address open without the consent of its firewall, which
+    /// otherwise sees each one's SYN. An address of the stack's own is always outside the firewall.
+    pub fn bypass_firewall(mut self, bypass: bool) -> Self {
+        self.bypass_firewall = bypass;
+        self
+    }
+
+    /// Sets whether a listener with too many unfinished handshakes answers with SYN cookies, so
+    /// that a flood keeps nobody out. Default: on.
+    pub fn syn_cookies(mut self, enabled: bool) -> Self {
+        self.syn_cookies = enabled;
+        self
+    }
+
+    /// Sets how many resets for unknown connections, and how many answers to ping or to neighbour
+    /// discovery, each engine gives one sender in a second. Default: 1,000.
+    pub fn max_replies_per_second(mut self, replies: u32) -> Self {
+        self.max_replies_per_second = Some(replies);
+        self
+    }
+
+    /// Sets how many closed connections each engine keeps in TIME-WAIT. Beyond that the oldest is
+    /// forgotten. Default: 65,536.
+    pub fn max_time_wait(mut self, connections: usize) -> Self {
+        self.max_time_wait = Some(connections);
+        self
+    }
+
+    /// Sets how many dropped streams may wait on each engine to deliver their data. Beyond that,
+    /// those dropped two minutes ago or more are reset. Default: 4,096.
+    pub fn max_lingering(mut self, streams: usize) -> Self {
+        self.max_lingering = Some(streams);
+        self
+    }
+
+    /// Sets how many dropped streams may wait on each engine for the peer's FIN. Beyond that, the
+    /// oldest is reset. Default: 65,536.
+    pub fn max_fin_wait(mut self, streams: usize) -> Self {
+        self.max_fin_wait = Some(streams);
+        self
+    }
+
+    /// Fails to start unless the driver grants zero-copy mode.
+    pub fn require_zero_copy(mut self, require: bool) -> Self {
+        self.device.require_zero_copy = require;
+        self
+    }
+
+    /// Sets the most memory to lock for the rings' frames. It does not limit windows. Default:
+    /// 8.5 MiB, or 1 MiB per queue if that is more, and twice that in zero-copy mode or with jumbo
+    /// frames. In zero-copy mode igb needs 16 MiB per queue for itself, which is added to the
+    /// default and taken out of `bytes`.
+    pub fn umem_bytes(mut self, bytes: usize) -> Self {
+        self.device.umem_bytes = Some(bytes);
+        self
+    }
+
+    /// Takes the UMEM from the system's reserved 2 MiB pages (`vm.nr_hugepages`).
+    pub fn huge_pages(mut self, huge: bool) -> Self {
+        self.device.huge_pages = huge;
+        self
+    }
+
+    /// Sets the bytes that all streams together may buffer. Default: 4 GiB.
+    pub fn memory_budget(mut self, bytes: u64) -> Self {
+        self.memory_budget = Some(bytes);
+        self
+    }
+
+    /// Spins instead of sleeping, which spends a core to cut latency.
+    pub fn busy_poll(mut self, spin: bool) -> Self {
+        self.pace.busy_poll = spin;
+        self
+    }
+
+    /// Sets how long shutting down may take to deliver what was written. Default: 30 s.
+    pub fn linger(mut self, limit: Duration) -> Self {
+        self.pace.linger = limit.into();
+        self
+    }
+
+    /// Shows `capture` every Ethernet frame that the stack sends or receives, which tcpdump on
+    /// this interface cannot see. It runs in the engine, so it must be quick.
+    pub fn capture(
+        mut self,
+        capture: impl FnMut(Instant, Direction, &[u8]) + Send + 'static,
+    ) -> Self {
+        self.capture = Some(Box::new(capture));
+        self
+    }
+
+    /// Starts the engine as a task of the current tokio runtime, which must have I/O enabled.
+    /// Setting up the interface blocks for some milliseconds, and for up to 10 s at a time while
+    /// the link has no carrier, as when its driver resets it for XDP.
+    pub fn spawn(self) -> io::Result<Engine> {
+        let runtime = runtime::Handle::try_current().map_err(|_| {
+            io::Error::other("there is no tokio runtime here; enter one, or use `spawn_thread`")
+        })?;
+        let (handle, _) = self.plan(1)?.start(Group::alone(), runtime)?;
+        Ok(Engine::first_of(Handles(vec![handle])))
+    }
+
+    /// Starts the engine on a thread of its own, pinned to `core` if one is given. Its sockets
+    /// work from any thread, and [`Engine::spawn`] runs tasks beside it.
+    pub fn spawn_thread(self, core: Option<usize>) -> io::Result<Engine> {
+        self.start_threads(&[core])
+    }
+
+    /// Starts an engine on each of `cores`. They divide the interface's queues and the memory
+    /// budget among them, and each has a UMEM of its own.
+    ///
+    /// A stream lives on the engine that opened it. A listener on any of them accepts on all, and
+    /// [`TcpStream::engine`](crate::TcpStream::engine) says where to run an accepted stream's task.
+    pub fn spawn_threads(self, cores: &[usize]) -> io::Result<Vec<Engine>> {
+        if cores.is_empty() {
+            return Err(invalid("there is no core to start an engine on; name at least one"));
+        }
+        let cores: Vec<Option<usize>> = cores.iter().copied().map(Some).collect();
+        Ok(self.start_threads(&cores)?.all().collect())
+    }
+
+    fn start_threads(self, cores: &[Option<usize>]) -> io::Result<Engine> {
+        let plan = Arc::new(self.plan(cores.len())?);
+        let rss = (cores.len() > 1).then(|| Rss::read(plan.program.interface())).flatten();
+        let mut members = Group::members(cores.len(), rss);
+        let mut handles = Handles(Vec::new());
+        for (core, member) in cores.iter().zip(members.by_ref()) {
+            match plan.clone().start_thread(member.clone(), *core) {
+                Ok(handle) => handles.0.push(handle),
+                Err(error) => {
+                    // Or those that did start would wait for these to close.
+                    members.chain([member]).for_each(|absent| absent.leave());
+                    return Err(error);
+                }
+            }
+        }
+        Ok(Engine::first_of(handles))
+    }
+
+    fn check(&self) -> io::Result<()> {
+        if self.addresses.is_empty() && !self.gateways.is_empty() {
+            return Err(invalid(
+                "a gateway needs an address of the stack's own; give one too, or leave the \
+                 gateway out to use the host's routes",
+            ));
+        }
+        match self.vlan {
+            Some(id @ (0 | 4095..)) => {
+                Err(invalid(&format!("there is no VLAN {id}; give an id from 1 to 4094")))
+            }
+            Some(_) if self.addresses.is_empty() => Err(invalid(
+                "a VLAN needs an address of the stack's own; give one too, or start the engine \
+                 on the host's VLAN interface to share its address",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn plan(self, engines: usize) -> io::Result<Plan> {
+        self.check()?;
+        let firewalled = self.addresses.is_empty() && !self.bypass_firewall;
+        let traffic = if firewalled { Traffic::Firewalled } else { Traffic::Claimed };
+        let program = Program::attach(link::settled(&self.interface)?, traffic)?;
+        let vlan = self.vlan.unwrap_or(0);
+        let claim = |cidr: &Cidr| Claim::address_on_vlan(&program, cidr.address(), vlan);
+        let claims = self.addresses.iter().map(claim).collect::<Result<_, _>>()?;
+
+        let mut secret = [0; 16];
+        rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())?;
+        let mut host = HostConfig::new(Mac(program.interface().mac), secret);
+        (host.addresses, host.gateways) = (self.addresses, self.gateways);
+        (host.vlan, host.syn_cookies) = (self.vlan, self.syn_cookies);
+        host.max_replies_per_second =
+            self.max_replies_per_second.unwrap_or(host.max_replies_per_second);
+        host.max_time_wait = self.max_time_wait.unwrap_or(host.max_time_wait);
+        host.max_lingering = self.max_lingering.unwrap_or(host.max_lingering);
+        host.max_fin_wait = self.max_fin_wait.unwrap_or(host.max_fin_wait);
+        host.memory_budget = self.memory_budget.unwrap_or(host.memory_budget) / engines as u64;
+        Ok(Plan {
+            program,
+            claims,
+            host,
+            device: self.device,
+            clock: Monotonic::start(),
+            pace: self.pace,
+            capture: self.capture.map(|capture| Arc::new(Mutex::new(capture))),
+        })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Builder")
+            .field("interface", &self.interface)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(super) fn invalid(message: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message)
+}

@@ -1,0 +1,133 @@
+//! Starts one engine of those on an interface, as a task or on a thread.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+use longhaul_stack::wire::{ETHERNET_LEN, VLAN_TAG_LEN};
+use longhaul_stack::{Capture, Cidr, HostConfig};
+use longhaul_xdp_io::{Claim, Device, DeviceConfig, LinkWatch, Program};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use tokio::runtime::{self, Runtime};
+use tokio::task::JoinHandle;
+
+use super::addressing::HostAddress;
+use super::builder::invalid;
+use super::clock::Monotonic;
+use super::firewall;
+use super::link::{self, settled};
+use super::nic::XdpNic;
+use crate::backend::{Addressing, Backend, Helper, OwnAddresses};
+use crate::engine::{Handle, Member, Pace};
+use crate::handover::{Mutex, lock};
+
+/// What the engines on an interface have in common.
+pub(super) struct Plan {
+    pub program: Program,
+    /// On the stack's own addresses, if it has any.
+    pub claims: Arc<[Claim]>,
+    pub host: HostConfig,
+    pub device: DeviceConfig,
+    pub clock: Monotonic,
+    pub pace: Pace,
+    pub capture: Option<Arc<Mutex<Capture>>>,
+}
+
+impl Plan {
+    pub(super) fn start_thread(
+        self: Arc<Self>,
+        member: Member,
+        core: Option<usize>,
+    ) -> io::Result<Handle> {
+        let (report, started) = mpsc::channel();
+        thread::Builder::new().name("longhaul".into()).spawn(move || {
+            // The plan must not outlive the start, or it would keep the XDP program attached.
+            let opened = self.open_on_thread(member, core);
+            drop(self);
+            match opened {
+                Ok((runtime, handle, task)) => {
+                    let _ = report.send(Ok(handle));
+                    let _ = runtime.block_on(task);
+                    runtime.block_on(remaining_tasks());
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        })?;
+        started
+            .recv()
+            .map_err(|_| io::Error::other("the engine's thread panicked while starting"))?
+    }
+
+    /// Pins first, so that the UMEM is allocated near the core.
+    fn open_on_thread(
+        &self,
+        member: Member,
+        core: Option<usize>,
+    ) -> io::Result<(Runtime, Handle, JoinHandle<()>)> {
+        core.map(pin).transpose()?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let (handle, task) = self.start(member, runtime.handle().clone())?;
+        Ok((runtime, handle, task))
+    }
+
+    pub(super) fn start(
+        &self,
+        member: Member,
+        runtime: runtime::Handle,
+    ) -> io::Result<(Handle, JoinHandle<()>)> {
+        let interface = self.program.interface();
+        let mut device = self.device.clone();
+        device.share = member.share();
+        let device = Device::open(&self.program, &device)?;
+        // Or the first connection would fail for want of a neighbour.
+        settled(&interface.name)?;
+        let link = LinkWatch::open(interface)?;
+        let tag = if self.host.vlan.is_some() { VLAN_TAG_LEN } else { 0 };
+        let (mode, mtu) =
+            (device.mode(), device.mtu().min(device.frame_capacity() - ETHERNET_LEN - tag));
+        if mtu < interface.mtu {
+            tracing::warn!(
+                "{} has MTU {}, but packets are limited to {mtu} bytes; `longhaul doctor` says why",
+                interface.name,
+                interface.mtu
+            );
+        }
+
+        let mut config = self.host.clone();
+        config.mtu = mtu as u16;
+        let addressing: Box<dyn Addressing> = match self.claims.is_empty() {
+            true => Box::new(HostAddress::new(&self.program, &member, &mut config)?),
+            false => Box::new(OwnAddresses(self.claims.clone())),
+        };
+        let mut helpers: Vec<Helper> = vec![Box::pin(link::follow(link, member.inbox().clone()))];
+        if let Some(firewall) = self.program.firewall().filter(|_| member.is_first()) {
+            let addresses = config.addresses.iter().map(Cidr::address).collect();
+            helpers.extend(firewall::syn_readers(firewall, &member, addresses)?);
+        }
+        let capture = self.capture.clone().map(|capture| -> Capture {
+            Box::new(move |time, direction, frame| lock(&capture)(time, direction, frame))
+        });
+
+        tracing::info!(interface = interface.name, %mode, mtu, "engine started");
+        let (nic, clock) = (Box::new(XdpNic::new(device, self.clock)), Arc::new(self.clock));
+        let backend = Backend { nic, addressing, clock, helpers };
+        Handle::start(backend, config, capture, member, self.pace, runtime)
+    }
+}
+
+/// Lets the tasks on an engine's thread see its end and finish. tokio has no event for that.
+async fn remaining_tasks() {
+    while runtime::Handle::current().metrics().num_alive_tasks() > 0 {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+fn pin(core: usize) -> io::Result<()> {
+    let mut cores = CpuSet::new();
+    if core < CpuSet::MAX_CPU {
+        cores.set(core);
+    }
+    sched_setaffinity(None, &cores).map_err(|_| {
+        invalid(&format!("core {core} is not available; choose one that `lscpu` lists as on-line"))
+    })
+}
