@@ -31,7 +31,7 @@ const READY_CONNECTIONS: usize = 64;
 pub struct TcpListener {
     arrivals: Mutex<Arrivals>,
     /// The channel wakes one task, so those in `accept` queue up here.
-    turn: tokio::sync::Mutex<()>,
+    accept_lock: tokio::sync::Mutex<()>,
     /// One for each engine on the interface.
     registrations: Vec<Registration>,
     address: SocketAddr,
@@ -69,7 +69,7 @@ impl TcpListener {
         let arrivals = Mutex::new(Arrivals { channel, taken: 0 });
         Ok(Self {
             arrivals,
-            turn: Default::default(),
+            accept_lock: Default::default(),
             registrations,
             address,
             engine: engine.clone(),
@@ -81,7 +81,7 @@ impl TcpListener {
     /// # Errors
     /// Only if the engine has stopped.
     pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let _turn = self.turn.lock().await;
+        let _guard = self.accept_lock.lock().await;
         poll_fn(|context| self.poll_accept(context)).await
     }
 

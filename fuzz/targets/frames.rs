@@ -70,7 +70,7 @@ fn step(dice: &mut Dice, now: &mut Instant, sides: &mut [Side; 2]) {
             }
         }
     }
-    this.serve(*now);
+    this.poll_host(*now);
 }
 
 fn choose(dice: &mut Dice, frames: &VecDeque<Vec<u8>>) -> Option<Vec<u8>> {
@@ -78,7 +78,7 @@ fn choose(dice: &mut Dice, frames: &VecDeque<Vec<u8>>) -> Option<Vec<u8>> {
 }
 
 fn complain(dice: &mut Dice, frame: &[u8]) -> Option<Vec<u8>> {
-    let router = address(9, wire::parse_tcp(frame).ok()?.envelope.source.is_ipv6());
+    let router = address(9, wire::parse_tcp(frame).ok()?.endpoints.source.is_ipv6());
     let complaint = match dice.below(3) {
         0 => Complaint::TooBig(dice.below(1_600) as u16),
         1 => Complaint::HostUnreachable,
@@ -127,7 +127,7 @@ impl Side {
         if self.streams.len() < MOST_STREAMS {
             let remote = SocketAddr::new(address(peer, ipv6), 80);
             self.streams.push(self.host.connect(now, None, remote, self.config.clone()).unwrap());
-            self.serve(now);
+            self.poll_host(now);
         }
     }
 
@@ -147,7 +147,7 @@ impl Side {
         }
     }
 
-    fn serve(&mut self, now: Instant) {
+    fn poll_host(&mut self, now: Instant) {
         self.host.receive(now);
         self.host.transmit(now);
         while self.host.poll_event().is_some() {}

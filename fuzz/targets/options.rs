@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use longhaul_fuzz::Pair;
-use longhaul_stack::wire::{self, Envelope, Mac, Rejection};
+use longhaul_stack::wire::{self, Endpoints, Mac, Rejection};
 use longhaul_stack::{Config, Header, Setup, Span};
 use longhaul_testkit::forge;
 
@@ -42,16 +42,16 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-fn envelope() -> Envelope {
+fn endpoints() -> Endpoints {
     let [source, destination] = [1, 2].map(|host| ([10, 0, 0, host], 80).into());
-    Envelope::new(Mac([2; 6]), Mac([4; 6]), source, destination)
+    Endpoints::new(Mac([2; 6]), Mac([4; 6]), source, destination)
 }
 
 /// Makes the payload of a bare segment its options.
 fn parse(options: &[u8]) -> Option<Header> {
     let mut padded = options.to_vec();
     padded.resize(options.len().next_multiple_of(4), 0);
-    let mut frame = forge::tcp(&envelope(), &Header::default(), &padded);
+    let mut frame = forge::tcp(&endpoints(), &Header::default(), &padded);
     frame[TCP_START + 12] = (5 + padded.len() as u8 / 4) << 4;
     forge::repair(&mut frame).unwrap();
     match wire::parse_tcp(&frame) {
@@ -68,7 +68,7 @@ fn parse(options: &[u8]) -> Option<Header> {
 
 /// Our own padding may take more room than the peer's did, and then something is left out.
 fn check_round_trip(header: &Header) {
-    let again = wire::parse_tcp(&forge::tcp(&envelope(), header, b"data")).unwrap();
+    let again = wire::parse_tcp(&forge::tcp(&endpoints(), header, b"data")).unwrap();
     assert_eq!(again.payload.len(), 4);
     assert!(again.header == *header || header.options_len() > Header::MAX_OPTIONS_LEN);
 }

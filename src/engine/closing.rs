@@ -11,7 +11,7 @@ use crate::handover::Stopped;
 
 /// Once all data is delivered, how long peers get to finish closing: time to send a FIN again
 /// twice. A peer that has gone must not hold up the exit for longer.
-pub(super) const FAREWELL: Span = Span::from_secs(1);
+pub(super) const CLOSE_GRACE: Span = Span::from_secs(1);
 /// How often an engine that is done looks whether the others are.
 const GROUP_CHECK: Span = Span::from_millis(1);
 
@@ -95,11 +95,11 @@ impl Closing {
 
     fn deliver(&mut self, core: &mut Core, now: Instant) -> Option<Outcome> {
         if core.stack.undelivered() == 0 {
-            self.deadline = self.deadline.min(now + FAREWELL);
+            self.deadline = self.deadline.min(now + CLOSE_GRACE);
         } else if now >= self.deadline {
             // A reset tells the peers that their streams are cut short.
             core.stack.abort_all();
-            (self.gave_up, self.deadline) = (true, now + FAREWELL);
+            (self.gave_up, self.deadline) = (true, now + CLOSE_GRACE);
         }
         if !(core.stack.lingering() == 0 && core.is_quiet()) && now < self.deadline {
             return None;
@@ -114,7 +114,7 @@ impl Closing {
 
 /// Resets the connections of an engine that has failed, as far as it still can.
 pub(crate) fn reset_peers(core: &mut Core, clock: &dyn Clock) -> Result<(), Stopped> {
-    let deadline = clock.now() + FAREWELL;
+    let deadline = clock.now() + CLOSE_GRACE;
     core.stack.abort_all();
     while !core.is_quiet() && clock.now() < deadline {
         core.stack.transmit(clock.now());

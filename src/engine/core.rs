@@ -70,7 +70,7 @@ impl Core {
 
     pub(crate) fn poll(&mut self, now: Instant) -> Result<(), Stopped> {
         self.stack.receive(now);
-        self.serve_inbox(now)?;
+        self.drain_inbox(now)?;
         self.addressing.handle_timeout(now, &mut self.stack);
         self.stack.transmit(now);
         // Sockets first: their tasks can then work while the kernel sends.
@@ -96,11 +96,11 @@ impl Core {
         self.stack.device_mut().flush(now).map_err(Stopped::because)
     }
 
-    fn serve_inbox(&mut self, now: Instant) -> Result<(), Stopped> {
+    fn drain_inbox(&mut self, now: Instant) -> Result<(), Stopped> {
         let mut work = mem::take(&mut self.work);
         self.member.inbox().take(&mut work);
         work.arrivals.drain(..).for_each(|received| self.stack.handle_received(now, received));
-        work.requests.drain(..).try_for_each(|request| self.serve(now, request))?;
+        work.requests.drain(..).try_for_each(|request| self.handle_request(now, request))?;
         for mailbox in work.ready.drain(..) {
             if self.is_attached(&mailbox) {
                 mailbox.sync(now, &mut self.stack);
@@ -111,7 +111,7 @@ impl Core {
     }
 
     /// An answer that nobody waits for any more is dropped, which closes what it holds.
-    fn serve(&mut self, now: Instant, request: Request) -> Result<(), Stopped> {
+    fn handle_request(&mut self, now: Instant, request: Request) -> Result<(), Stopped> {
         match request {
             Request::Connect { remote, config, reply } => {
                 drop(reply.send(self.connect(now, remote, config)))
@@ -230,7 +230,7 @@ impl Core {
         origin: Origin,
     ) -> Attachment {
         if let Some(reservation) = reservation {
-            self.stack.hold_until_gone(id, Box::new(reservation));
+            self.stack.attach_guard(id, Box::new(reservation));
         }
         let mailbox = Arc::new(Mailbox::new(id, origin, &self.stack));
         mailbox.sync(now, &mut self.stack);

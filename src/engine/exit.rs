@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, Once, PoisonError, Weak, mpsc};
 use std::{mem, process, thread};
 
-use super::closing::{FAREWELL, print_loss};
+use super::closing::{CLOSE_GRACE, print_loss};
 use super::driver::Driver;
 
 /// Each with the process that started it: a forked child must leave its parent's rings alone.
@@ -35,7 +35,7 @@ extern "C" fn end_engines() {
     let (report, reported) = mpsc::channel();
     let _ = thread::Builder::new()
         .spawn(move || report.send(Driver::end_here(drivers.iter().map(|driver| &**driver))));
-    match reported.recv_timeout((linger + FAREWELL * 3).into()) {
+    match reported.recv_timeout((linger + CLOSE_GRACE * 3).into()) {
         Ok(None) => {}
         Ok(Some(loss)) => print_loss(&loss),
         Err(_) => print_loss(&"the engine could not run at exit, so unsent data is lost"),

@@ -17,25 +17,28 @@ thread_local! {
 
 /// The standard mutex, which inside a model is taken only after one of loom's.
 pub(crate) struct Mutex<T> {
-    turn: Option<loom::sync::Mutex<()>>,
+    model_lock: Option<loom::sync::Mutex<()>>,
     value: sync::Mutex<T>,
 }
 
 pub(crate) struct MutexGuard<'a, T> {
     value: sync::MutexGuard<'a, T>,
-    _turn: Option<loom::sync::MutexGuard<'a, ()>>,
+    _model_guard: Option<loom::sync::MutexGuard<'a, ()>>,
 }
 
 impl<T> Mutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { turn: MODELLING.get().then(Default::default), value: sync::Mutex::new(value) }
+        Self { model_lock: MODELLING.get().then(Default::default), value: sync::Mutex::new(value) }
     }
 
     pub(crate) fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
         // Loom cannot be called while a failed model unwinds.
-        let turn = self.turn.as_ref().filter(|_| !std::thread::panicking());
-        let _turn = turn.map(|turn| turn.lock().unwrap());
-        Ok(MutexGuard { value: self.value.lock().unwrap_or_else(PoisonError::into_inner), _turn })
+        let model_lock = self.model_lock.as_ref().filter(|_| !std::thread::panicking());
+        let _model_guard = model_lock.map(|model_lock| model_lock.lock().unwrap());
+        Ok(MutexGuard {
+            value: self.value.lock().unwrap_or_else(PoisonError::into_inner),
+            _model_guard,
+        })
     }
 }
 

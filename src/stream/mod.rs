@@ -168,7 +168,7 @@ impl TcpStream {
     /// Only [`ReadHalf`] is an [`AsyncBufRead`], whose extension trait would hide [`Self::split`].
     pub async fn fill_buf(&mut self) -> io::Result<&[u8]> {
         poll_fn(|context| self.read.poll_data(context)).await?;
-        Ok(self.read.lend())
+        Ok(self.read.buffered())
     }
 
     /// Counts `length` bytes of those that [`fill_buf`](Self::fill_buf) lent as read.

@@ -30,7 +30,7 @@ impl ReadHalf {
     pub async fn peek(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         poll_fn(|context| self.poll_data(context)).await?;
         let (exchange, mut rest) = (self.socket.attachment.mailbox.lock(), buffer);
-        let slices = [self.lend()].into_iter().chain(exchange.incoming.slices());
+        let slices = [self.buffered()].into_iter().chain(exchange.incoming.slices());
         slices.map(|slice| io::Write::write(&mut rest, slice)).sum()
     }
 
@@ -53,7 +53,7 @@ impl ReadHalf {
         Poll::Ready(outcome)
     }
 
-    pub(super) fn lend(&self) -> &[u8] {
+    pub(super) fn buffered(&self) -> &[u8] {
         self.chunk.as_deref().unwrap_or_default()
     }
 
@@ -82,8 +82,8 @@ impl AsyncRead for ReadHalf {
         if buffer.remaining() > 0 {
             ready!(self.poll_data(context))?;
         }
-        while let length @ 1.. = self.lend().len().min(buffer.remaining()) {
-            buffer.put_slice(&self.lend()[..length]);
+        while let length @ 1.. = self.buffered().len().min(buffer.remaining()) {
+            buffer.put_slice(&self.buffered()[..length]);
             self.advance(length);
         }
         Poll::Ready(Ok(()))
@@ -94,7 +94,7 @@ impl AsyncBufRead for ReadHalf {
     fn poll_fill_buf(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
         let half = self.get_mut();
         ready!(half.poll_data(context))?;
-        Poll::Ready(Ok(half.lend()))
+        Poll::Ready(Ok(half.buffered()))
     }
 
     fn consume(self: Pin<&mut Self>, length: usize) {

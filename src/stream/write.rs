@@ -35,8 +35,8 @@ impl WriteHalf {
         limit: usize,
         mut fill: impl FnMut(&mut [u8]) -> usize,
     ) -> io::Result<usize> {
-        let mut lend = |chunk: &mut Chunk, room| chunk.fill_with(room, &mut fill);
-        poll_fn(|context| self.poll_append(context, limit, &mut lend)).await
+        let mut fill_chunk = |chunk: &mut Chunk, room| chunk.fill_with(room, &mut fill);
+        poll_fn(|context| self.poll_append(context, limit, &mut fill_chunk)).await
     }
 
     /// Sends a FIN after the data, and waits until the peer has acknowledged it all. Cancel-safe.

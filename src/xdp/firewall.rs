@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use longhaul_stack::wire::{self, Envelope, MAX_HEADERS_LEN, Mac, Received};
+use longhaul_stack::wire::{self, Endpoints, MAX_HEADERS_LEN, Mac, Received};
 use longhaul_stack::{BATCH, Failure, Flags, Header, PathError, Pool, SocketError, SynSender};
 use longhaul_xdp_io::{Firewall, Syn, Verdict};
 use tokio::task::yield_now;
@@ -19,12 +19,12 @@ use crate::engine::Member;
 const LONGEST_SYN: usize = 2048;
 
 pub(super) fn syn_sender(firewall: Arc<Firewall>) -> SynSender {
-    Box::new(move |envelope, packet| {
-        match firewall.send(packet, envelope.source, envelope.destination) {
+    Box::new(move |endpoints, packet| {
+        match firewall.send(packet, endpoints.source, endpoints.destination) {
             Verdict::Accepted => Ok(()),
-            Verdict::Denied => Err(SocketError::Firewalled(envelope.destination)),
+            Verdict::Denied => Err(SocketError::Firewalled(endpoints.destination)),
             Verdict::Unroutable => Err(Failure::Unreachable(PathError::NetworkUnreachable).into()),
-            Verdict::Translated => Err(SocketError::Translated(envelope.destination)),
+            Verdict::Translated => Err(SocketError::Translated(endpoints.destination)),
         }
     })
 }
@@ -109,9 +109,9 @@ impl SynReader {
         let mut header = Header::default();
         (header.seq, header.flags) = (syn.seq, Flags::SYN);
         let reset = header.reset_reply(0).expect("a SYN is no reset");
-        let envelope = Envelope::new(Mac::default(), Mac::default(), syn.destination, syn.source);
+        let endpoints = Endpoints::new(Mac::default(), Mac::default(), syn.destination, syn.source);
         let mut frame = [0; MAX_HEADERS_LEN];
-        self.firewall.answer(syn, wire::emit_ip(&mut frame, &envelope, &reset));
+        self.firewall.answer(syn, wire::emit_ip(&mut frame, &endpoints, &reset));
         self.refused += 1;
         if self.refused.is_power_of_two() {
             let (from, to, total) = (syn.source, syn.destination, self.refused);

@@ -52,7 +52,7 @@ impl longhaul_stack::Device for XdpNic {
     }
 
     fn transmit(&mut self, burst: &mut Gso<'_>) {
-        self.device.transmit(burst.segments(), |frame| burst.cut(frame));
+        self.device.transmit(burst.segments(), |frame| burst.write_segment(frame));
     }
 
     fn transmit_frame(&mut self, frame: &[u8]) {

@@ -207,7 +207,7 @@ fn a_stream_dropped_with_unread_data_delivers_its_own_and_then_resets() {
 }
 
 #[test]
-fn write_with_never_lends_another_connections_bytes() {
+fn write_with_never_exposes_another_connections_bytes() {
     scenario(Network::pair, async |network| {
         let (engine, mut first, mut first_peer) = connected(network).await;
         pattern::transfer(&mut first, &mut first_peer, MIB).await;

@@ -105,7 +105,7 @@ fn through_the_copying_calls() {
 }
 
 #[test]
-fn through_the_lending_calls() {
+fn through_the_zero_copy_api() {
     scenario(Network::pair, async |network| {
         for info in exercise(network, &start(shared_address()), Calls::Lending, 1, 32 * MIB).await {
             assert!(info.bytes_sent_by_copy < 8 * MIB, "{info:?}");

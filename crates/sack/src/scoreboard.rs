@@ -43,8 +43,8 @@ pub struct AckSummary {
 /// and time logarithmic in the number of holes when they jump.
 #[derive(Clone, Debug)]
 pub struct Scoreboard {
-    cumulative: u64,
-    sent: u64,
+    snd_una: u64,
+    snd_nxt: u64,
     hole_limit: usize,
     /// Absent while everything outstanding is an original in flight.
     holes: Option<Box<Holes>>,
@@ -59,7 +59,7 @@ impl Scoreboard {
     /// An empty scoreboard for a stream whose next byte is `start`.
     pub fn new(start: u64) -> Self {
         let hole_limit = Self::DEFAULT_HOLE_LIMIT;
-        Self { cumulative: start, sent: start, hole_limit, holes: None, spare: None }
+        Self { snd_una: start, snd_nxt: start, hole_limit, holes: None, spare: None }
     }
 
     /// Bounds the memory that a peer can claim, at 56 bytes a hole.
@@ -75,8 +75,8 @@ impl Scoreboard {
     /// Records that new data was sent, up to `end`.
     #[inline]
     pub fn on_send(&mut self, end: u64) {
-        if end > self.sent {
-            self.sent = end;
+        if end > self.snd_nxt {
+            self.snd_nxt = end;
             if let Some(holes) = &mut self.holes {
                 holes.on_send(end);
             }
@@ -95,16 +95,16 @@ impl Scoreboard {
         blocks: &[Range<u64>],
         mut on_delivered: impl FnMut(Delivered),
     ) -> AckSummary {
-        if cumulative > self.sent {
+        if cumulative > self.snd_nxt {
             return AckSummary::default();
         }
         if self.holes.is_some() || !blocks.is_empty() {
             return self.on_ack_with_holes(cumulative, blocks, on_delivered);
         }
-        let acknowledged = cumulative.saturating_sub(self.cumulative);
+        let acknowledged = cumulative.saturating_sub(self.snd_una);
         if acknowledged > 0 {
-            on_delivered(Delivered { range: self.cumulative..cumulative, retransmission: None });
-            self.cumulative = cumulative;
+            on_delivered(Delivered { range: self.snd_una..cumulative, retransmission: None });
+            self.snd_una = cumulative;
         }
         AckSummary { acknowledged, delivered: acknowledged, ..AckSummary::default() }
     }
@@ -118,7 +118,7 @@ impl Scoreboard {
     ) -> AckSummary {
         let hole_limit = self.hole_limit;
         let summary = self.open().on_ack(cumulative, blocks, hole_limit, on_delivered);
-        self.cumulative += summary.acknowledged;
+        self.snd_una += summary.acknowledged;
         self.close_if_whole();
         summary
     }
@@ -126,21 +126,21 @@ impl Scoreboard {
     /// Marks as lost the originals in flight below `offset`. Returns the bytes newly lost.
     #[inline]
     pub fn mark_lost_below(&mut self, offset: u64) -> u64 {
-        let offset = offset.min(self.sent);
+        let offset = offset.min(self.snd_nxt);
         if offset <= self.loss_frontier() { 0 } else { self.open().mark_lost_below(offset) }
     }
 
     /// The offset below which no original is in flight any more; at least the cumulative point.
     #[inline]
     pub fn loss_frontier(&self) -> u64 {
-        self.holes.as_ref().map_or(self.cumulative, |holes| holes.frontier)
+        self.holes.as_ref().map_or(self.snd_una, |holes| holes.frontier)
     }
 
     /// The lowest byte still in flight as an original.
     #[inline]
     pub fn first_original(&self) -> Option<u64> {
-        let first = self.holes.as_ref().map_or(self.cumulative, |holes| holes.first_original);
-        (first < self.sent).then_some(first)
+        let first = self.holes.as_ref().map_or(self.snd_una, |holes| holes.first_original);
+        (first < self.snd_nxt).then_some(first)
     }
 
     /// Marks as lost the bytes of `range` in flight under `tag`. Returns how many there were.
@@ -201,7 +201,7 @@ impl Scoreboard {
     /// flight under `tag`.
     #[inline]
     pub fn on_retransmit(&mut self, range: Range<u64>, tag: u64) {
-        let range = range.start.max(self.cumulative)..range.end.min(self.sent);
+        let range = range.start.max(self.snd_una)..range.end.min(self.snd_nxt);
         if !range.is_empty() {
             self.open().on_retransmit(range, tag);
         }
@@ -213,7 +213,7 @@ impl Scoreboard {
     pub fn duplicate_threshold_boundary(&mut self, threshold: u32, mss: u64) -> u64 {
         match &mut self.holes {
             Some(holes) => holes.duplicate_threshold_boundary(threshold, mss),
-            None => self.cumulative,
+            None => self.snd_una,
         }
     }
 
@@ -221,7 +221,7 @@ impl Scoreboard {
     /// there is none. Takes time logarithmic in the number of holes.
     pub fn first_unsacked(&self, offset: u64) -> u64 {
         let run = self.holes.as_ref().map(|holes| holes.unsacked.peek(offset).start);
-        run.unwrap_or(self.cumulative).max(offset).min(self.sent)
+        run.unwrap_or(self.snd_una).max(offset).min(self.snd_nxt)
     }
 
     /// The highest run of un-SACKed bytes. It reaches back no further than the edge of a
@@ -230,32 +230,32 @@ impl Scoreboard {
     pub fn last_unsacked(&self) -> Option<Range<u64>> {
         match &self.holes {
             Some(holes) => holes.unsacked.peek_last().map(|last| last.start..last.end),
-            None => (self.cumulative < self.sent).then_some(self.cumulative..self.sent),
+            None => (self.snd_una < self.snd_nxt).then_some(self.snd_una..self.snd_nxt),
         }
     }
 
     /// The first byte not cumulatively acknowledged.
     #[inline]
     pub fn cumulative(&self) -> u64 {
-        self.cumulative
+        self.snd_una
     }
 
     /// The first byte not yet sent.
     #[inline]
     pub fn sent(&self) -> u64 {
-        self.sent
+        self.snd_nxt
     }
 
     /// The end of the highest SACKed range, or the cumulative point if there is none.
     #[inline]
     pub fn highest_sacked(&self) -> u64 {
-        self.holes.as_ref().map_or(self.cumulative, |holes| holes.highest_sacked)
+        self.holes.as_ref().map_or(self.snd_una, |holes| holes.highest_sacked)
     }
 
     /// Bytes in flight, as originals or retransmitted.
     #[inline]
     pub fn in_flight(&self) -> u64 {
-        self.sent - self.cumulative - self.sacked() - self.lost()
+        self.snd_nxt - self.snd_una - self.sacked() - self.lost()
     }
 
     /// Bytes marked lost and waiting to be retransmitted.
@@ -297,7 +297,7 @@ impl Scoreboard {
 
     #[inline]
     fn open(&mut self) -> &mut Holes {
-        self.holes.get_or_insert_with(|| Holes::open(self.spare.take(), self.cumulative..self.sent))
+        self.holes.get_or_insert_with(|| Holes::open(self.spare.take(), self.snd_una..self.snd_nxt))
     }
 
     #[inline]

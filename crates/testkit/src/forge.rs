@@ -5,15 +5,15 @@ use std::net::IpAddr;
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{Icmpv4Type, Icmpv6Type, PacketBuilder};
 use longhaul_stack::Header;
-use longhaul_stack::wire::{self, Envelope, Mac};
+use longhaul_stack::wire::{self, Endpoints, Mac};
 
 /// The length of an Ethernet header.
 pub const ETHERNET_LEN: usize = 14;
 
 /// A frame with that TCP segment.
-pub fn tcp(envelope: &Envelope, header: &Header, payload: &[u8]) -> Vec<u8> {
+pub fn tcp(endpoints: &Endpoints, header: &Header, payload: &[u8]) -> Vec<u8> {
     let mut frame = vec![0; wire::MAX_HEADERS_LEN + payload.len()];
-    let len = wire::emit_tcp(&mut frame, envelope, header, payload);
+    let len = wire::emit_tcp(&mut frame, endpoints, header, payload);
     frame.truncate(len);
     frame
 }

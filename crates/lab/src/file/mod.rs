@@ -2,7 +2,6 @@
 
 mod distribution;
 mod document;
-mod doubts;
 mod effect;
 mod error;
 mod field;
@@ -16,6 +15,7 @@ mod tcp;
 #[cfg(test)]
 mod tests;
 mod variables;
+mod warnings;
 
 use std::fs::File;
 use std::io::Read;

@@ -46,10 +46,11 @@ pub(super) fn read(
         if effects.0.contains(&false) {
             effects.add(&resolved, &reading);
         }
-        for doubt in std::mem::take(&mut reading.doubts) {
-            let is_like = |known: &FileError| (known.line, &known.key) == (doubt.line, &doubt.key);
+        for warning in std::mem::take(&mut reading.warnings) {
+            let is_like =
+                |known: &FileError| (known.line, &known.key) == (warning.line, &warning.key);
             if warnings.len() < MOST_WARNINGS && !warnings.iter().any(is_like) {
-                warnings.push(at(doubt, &choices));
+                warnings.push(at(warning, &choices));
             }
         }
         let point = point(resolved, reading, &choices);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::document::Node;
 use super::field::{Field, Result, Table};
 use super::network::{self, Origin, SHORTHANDS};
-use super::{FileError, MOST_RUNS, doubts, flow, tcp};
+use super::{FileError, MOST_RUNS, flow, tcp, warnings};
 use crate::{Config, Invalid, Measurement, Scenario, limits};
 
 const FORMAT: &str = "1";
@@ -22,7 +22,7 @@ pub(super) struct Reading {
     pub(super) flow_numbers: Vec<usize>,
     /// For each link, whether any flow crosses it.
     pub(super) crossed: Vec<bool>,
-    pub(super) doubts: Vec<FileError>,
+    pub(super) warnings: Vec<FileError>,
 }
 
 /// Checks the format's version, and takes it out with the name and the description.
@@ -87,12 +87,12 @@ pub(super) fn read(document: &Node) -> Result<Reading> {
     for &channel in topology.routes.iter().flat_map(|path| &path.channels[0]) {
         has_data[channel] = true;
     }
-    let doubts = doubts::of_links(&topology.channels, &has_data, &origin)?;
+    let warnings = warnings::of_links(&topology.channels, &has_data, &origin)?;
     let crossed = has_data.chunks(2).map(|both| both.contains(&true)).collect();
 
     let first = root.optional("seed", |field| field.whole(0..=i64::MAX as u64))?.unwrap_or(1);
     let seeds = first..=first + (seed_count(document)? - 1);
-    Ok(Reading { scenario, seeds, flow_numbers, crossed, doubts })
+    Ok(Reading { scenario, seeds, flow_numbers, crossed, warnings })
 }
 
 pub(super) fn seed_count(document: &Node) -> Result<u64> {

@@ -38,21 +38,21 @@ impl Simulator<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn wake_launch_line(&mut self, now: Instant, index: usize) {
+    pub(super) fn wake_egress_queue(&mut self, now: Instant, index: usize) {
         loop {
-            let (packet, next) = self.launch_lines[index].pop();
+            let (packet, next) = self.egress_queues[index].pop();
             if let Some(packet) = packet {
                 self.forward(now, packet);
             }
             if next > now {
-                return self.schedule.set(self.slots.launches + index, next);
+                return self.schedule.set(self.slots.egress + index, next);
             }
         }
     }
 
-    fn arm_launch_line(&mut self, index: usize) {
-        if let Some(due) = self.launch_lines[index].next_due() {
-            self.schedule.advance(self.slots.launches + index, due);
+    fn arm_egress_queue(&mut self, index: usize) {
+        if let Some(due) = self.egress_queues[index].next_due() {
+            self.schedule.advance(self.slots.egress + index, due);
         }
     }
 
@@ -68,12 +68,12 @@ impl Simulator<'_, '_> {
     /// Gives a packet to its connection, and sends what that has to say.
     pub(super) fn handle(&mut self, now: Instant, packet: Packet) {
         let (id, side) = (packet.session as usize, packet.to());
-        self.sessions[id].packets_abroad -= 1;
-        self.hold.free(packet);
+        self.sessions[id].packets_in_flight -= 1;
+        self.packets.free(packet);
         if self.uses_frames {
             self.pass_through_frame(now, packet);
         }
-        let segment = &self.hold.get(packet).segment;
+        let segment = &self.packets.get(packet).segment;
         let session = &mut self.sessions[id];
         let end = &mut session.ends[side as usize];
         let Some(connection) = &mut end.connection else {
@@ -115,7 +115,7 @@ impl Simulator<'_, '_> {
     }
 
     fn handle_without_connection(&mut self, now: Instant, packet: Packet) {
-        let (id, header) = (packet.session as usize, &self.hold.get(packet).segment.header);
+        let (id, header) = (packet.session as usize, &self.packets.get(packet).segment.header);
         let session = &mut self.sessions[id];
         if session.closed {
             self.free_soon_if_done(now, id);
@@ -152,8 +152,8 @@ impl Simulator<'_, '_> {
         let flow = &mut self.flows[session.flow];
         let end = &mut session.ends[side as usize];
         let mut access = if side == Side::Sender { flow.access.as_mut() } else { None };
-        let (room, hold) = match &access {
-            Some(access) => (access.room, access.hold),
+        let (room, queue_limit) = match &access {
+            Some(access) => (access.room, access.queue_limit),
             None => (u32::from(u16::MAX), Span::ZERO),
         };
         while let Some(connection) = end.connection.as_mut().filter(|open| open.wants_subflow()) {
@@ -163,12 +163,12 @@ impl Simulator<'_, '_> {
             }
         }
         let line = side.slot(session.workload);
-        let launch_line = &mut self.launch_lines[line];
+        let egress_queue = &mut self.egress_queues[line];
         let mut leads = false;
         let finished = loop {
             let Some(connection) = &mut end.connection else { return };
-            if end.access_free_at > now + hold {
-                end.timer = end.access_free_at - hold / 2;
+            if end.access_free_at > now + queue_limit {
+                end.timer = end.access_free_at - queue_limit / 2;
                 break false;
             }
             let Some(burst) = &connection.poll_transmit(now, room) else {
@@ -179,7 +179,7 @@ impl Simulator<'_, '_> {
             let delay = end.draw_delay();
             let headers = TCP_HEADERS + burst.header.options_len();
             for (segment, offset) in burst.segments() {
-                let (place, contents) = self.hold.take();
+                let (place, contents) = self.packets.take();
                 (contents.segment, contents.offset) = (segment, offset);
                 let packet = Packet {
                     contents: place,
@@ -195,13 +195,13 @@ impl Simulator<'_, '_> {
                     capture(now, self.frames.build(session.serial, packet, contents));
                 }
                 let link = access.as_mut().map(|access| &mut access.link);
-                leads |= end.emit(ready, delay, link, launch_line, packet);
-                session.packets_abroad += 1;
+                leads |= end.emit(ready, delay, link, egress_queue, packet);
+                session.packets_in_flight += 1;
                 flow.packets_sent += u64::from(segment.len > 0);
             }
         };
         if leads {
-            self.arm_launch_line(line);
+            self.arm_egress_queue(line);
         }
         if finished {
             self.close_if_finished(now, id);
@@ -231,13 +231,13 @@ impl Simulator<'_, '_> {
         let line = Side::Sender.slot(session.workload);
         for _ in 0..udp.burst {
             let link = flow.access.as_mut().map(|access| &mut access.link);
-            let packet = Packet { contents: self.hold.take().0, ..packet };
-            end.emit(now, delay, link, &mut self.launch_lines[line], packet);
+            let packet = Packet { contents: self.packets.take().0, ..packet };
+            end.emit(now, delay, link, &mut self.egress_queues[line], packet);
             end.timer = clock.send(now, bytes);
         }
-        session.packets_abroad += u64::from(udp.burst);
+        session.packets_in_flight += u64::from(udp.burst);
         flow.packets_sent += u64::from(udp.burst);
-        self.arm_launch_line(line);
+        self.arm_egress_queue(line);
     }
 
     /// Brings an end's wake-up forward if need be. One that has become too early is left to fire.

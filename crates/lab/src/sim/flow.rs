@@ -70,7 +70,7 @@ impl Repairs {
 pub(crate) struct Access {
     pub link: Transmitter,
     /// How far ahead a connection may fill it: 64 KiB or a millisecond, whichever is less.
-    pub hold: Span,
+    pub queue_limit: Span,
     /// The packets that it takes at a time.
     pub room: u32,
 }
@@ -80,7 +80,7 @@ impl Access {
         let bytes = (rate_bps / 8.0 * 1e-3).min(65_536.0);
         Self {
             link: Transmitter::new(rate_bps),
-            hold: Span::from_secs_f64(bytes * 8.0 / rate_bps),
+            queue_limit: Span::from_secs_f64(bytes * 8.0 / rate_bps),
             room: (bytes as u32 / mtu).max(2),
         }
     }

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 
 use longhaul_cc::{Instant, Random};
-use longhaul_stack::wire::{self, Envelope, Mac};
+use longhaul_stack::wire::{self, Endpoints, Mac};
 use longhaul_stack::{Placement, Segment};
 
 use super::Simulator;
@@ -32,8 +32,8 @@ impl Frames {
         let len = contents.segment.len as usize;
         let payload = stream_bytes(&mut self.scratch, serial, contents.offset, len);
         self.frame.resize(self.frame.len().max(wire::MAX_HEADERS_LEN + len), 0);
-        let envelope = envelope(serial, packet);
-        let len = wire::emit_tcp(&mut self.frame, &envelope, &contents.segment.header, payload);
+        let endpoints = endpoints(serial, packet);
+        let len = wire::emit_tcp(&mut self.frame, &endpoints, &contents.segment.header, payload);
         &self.frame[..len]
     }
 
@@ -47,7 +47,7 @@ impl Frames {
         let frame = self.build(serial, packet, contents);
         let parsed = wire::parse_tcp(frame)
             .map_err(|rejection| format!("a frame was rejected ({rejection:?})"))?;
-        if parsed.envelope != envelope(serial, packet) {
+        if parsed.endpoints != endpoints(serial, packet) {
             return Err("a frame's addresses changed".into());
         }
         if parsed.payload.end != ETHERNET_HEADER + usize::from(packet.bytes) {
@@ -64,12 +64,13 @@ impl Frames {
     }
 }
 
-fn envelope(serial: u64, packet: Packet) -> Envelope {
+fn endpoints(serial: u64, packet: Packet) -> Endpoints {
     let [.., high, low] = serial.to_be_bytes();
     let port = 10_000 + ((serial >> 16) % 200) as u16 * 256 + u16::from(packet.subflow);
     let sender = SocketAddr::from(([10, high, low, 1], port));
     let receiver = SocketAddr::from(([10, high, low, 2], RECEIVER_PORT));
-    let forward = Envelope::new(Mac([2, 0, 0, 0, 0, 1]), Mac([2, 0, 0, 0, 0, 2]), sender, receiver);
+    let forward =
+        Endpoints::new(Mac([2, 0, 0, 0, 0, 1]), Mac([2, 0, 0, 0, 0, 2]), sender, receiver);
     if packet.to() == Side::Receiver { forward } else { forward.reversed() }
 }
 
@@ -112,7 +113,7 @@ impl Simulator<'_, '_> {
         if session.datagram_clock.is_some() {
             return;
         }
-        let contents = self.hold.get_mut(packet);
+        let contents = self.packets.get_mut(packet);
         if let (Some(capture), Side::Sender) = (&mut self.hooks.capture, packet.to()) {
             capture(now, self.frames.build(session.serial, packet, contents));
         }

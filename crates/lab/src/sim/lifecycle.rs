@@ -61,7 +61,7 @@ impl Simulator<'_, '_> {
             serial: self.sessions_opened,
             unwritten: bytes,
             delivered: 0,
-            packets_abroad: 0,
+            packets_in_flight: 0,
             closed: false,
             receiver_seed: seeds.next_u64(),
             joins: Joins::default(),

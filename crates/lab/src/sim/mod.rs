@@ -21,7 +21,7 @@ use slab::Slab;
 pub(crate) use flow::{Flow, Repairs};
 use frames::Frames;
 use network::Network;
-use packet::{Hold, Packet, Side};
+use packet::{Packet, PacketSlab, Side};
 use processor::Processor;
 use schedule::Schedule;
 use session::Session;
@@ -42,7 +42,7 @@ struct Slots {
     processors: usize,
     sources: usize,
     /// Two for each source.
-    launches: usize,
+    egress: usize,
 }
 
 impl Slots {
@@ -52,7 +52,7 @@ impl Slots {
             ports: first,
             processors: first + ports,
             sources: first + ports + processors,
-            launches: first + ports + processors + sources,
+            egress: first + ports + processors + sources,
         }
     }
 }
@@ -83,8 +83,8 @@ struct Simulator<'s, 'h> {
     ends: Schedule,
     /// For each side of each workload, packets on their way to the first link. Its flows are
     /// alike, so their packets mostly come in order of time and one line can hold them all.
-    launch_lines: Vec<DelayLine<Packet>>,
-    hold: Hold,
+    egress_queues: Vec<DelayLine<Packet>>,
+    packets: PacketSlab,
     network: Network,
     processors: Vec<Processor>,
     sources: Vec<Source<'s>>,
@@ -144,8 +144,8 @@ impl<'s, 'h> Simulator<'s, 'h> {
             schedule,
             slots,
             ends: Schedule::new(),
-            launch_lines: vec![DelayLine::default(); 2 * sources.len()],
-            hold: Hold::default(),
+            egress_queues: vec![DelayLine::default(); 2 * sources.len()],
+            packets: PacketSlab::default(),
             network: Network::new(&topology, bottleneck, warmup, seed)?,
             processors,
             sources,
@@ -173,8 +173,8 @@ impl<'s, 'h> Simulator<'s, 'h> {
             if end_time < now {
                 let (session, side) = Side::of_slot(end);
                 self.wake_end(end_time, session, side);
-            } else if let Some(line) = slot.checked_sub(self.slots.launches) {
-                self.wake_launch_line(now, line);
+            } else if let Some(line) = slot.checked_sub(self.slots.egress) {
+                self.wake_egress_queue(now, line);
             } else if slot == METER_SLOT {
                 self.wake_meters(now);
             } else if slot < self.slots.processors {

@@ -116,7 +116,7 @@ impl Simulator<'_, '_> {
                 return self.discard(now, packet);
             };
             if marked {
-                self.hold.get_mut(packet).segment.header.ecn = Codepoint::Ce;
+                self.packets.get_mut(packet).segment.header.ecn = Codepoint::Ce;
                 self.note_congestion(now, index, packet);
             }
             packet.step += 1;
@@ -148,8 +148,8 @@ impl Simulator<'_, '_> {
     #[inline(never)]
     pub(super) fn discard(&mut self, now: Instant, packet: Packet) {
         let session = &mut self.sessions[packet.session as usize];
-        session.packets_abroad -= 1;
-        self.hold.free(packet);
+        session.packets_in_flight -= 1;
+        self.packets.free(packet);
         self.flows[session.flow].packets_lost += u64::from(packet.has_payload());
         self.free_soon_if_done(now, packet.session as usize);
     }

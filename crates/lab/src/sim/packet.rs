@@ -37,7 +37,7 @@ impl Side {
 #[derive(Clone, Copy, Debug)]
 #[repr(align(8))]
 pub(super) struct Packet {
-    /// Its place in the [`Hold`].
+    /// Its place in the [`PacketSlab`].
     pub contents: u32,
     pub session: u32,
     /// The next step of its route.
@@ -95,13 +95,13 @@ pub(super) struct Contents {
 
 /// The contents of all packets abroad. They are written once, and read where they lie.
 #[derive(Default)]
-pub(super) struct Hold {
+pub(super) struct PacketSlab {
     places: Vec<Contents>,
     /// The last one freed is used first, while it is still in the cache.
     vacant: Vec<u32>,
 }
 
-impl Hold {
+impl PacketSlab {
     /// A place, with whatever it last held.
     #[inline]
     pub(super) fn take(&mut self) -> (u32, &mut Contents) {

@@ -14,7 +14,7 @@ impl Simulator<'_, '_> {
     pub(super) fn prefetch_arrivals(&self, port: usize, current: Packet) {
         let line = &self.network.ports[port].line;
         if let Some(&packet) = line.peek(3) {
-            prefetch(self.hold.get(packet));
+            prefetch(self.packets.get(packet));
         }
         if self.sessions.len() <= CACHED_SESSIONS {
             return;
@@ -41,7 +41,7 @@ impl Simulator<'_, '_> {
         let session = &self.sessions[id];
         prefetch(&session.ends[side as usize]);
         prefetch(&session.flow);
-        prefetch(&session.packets_abroad);
+        prefetch(&session.packets_in_flight);
     }
 
     #[inline]

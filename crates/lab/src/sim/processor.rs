@@ -87,7 +87,7 @@ impl Simulator<'_, '_> {
                 total.saturating_sub(std::mem::replace(&mut end.entries_charged, total))
             }
             EntryCount::PacketWalk => {
-                let header = &self.hold.get(packet).segment.header;
+                let header = &self.packets.get(packet).segment.header;
                 let bytes = connection.acknowledged() - acknowledged + bytes_walked(header);
                 bytes.div_ceil(connection.segment_size().max(1).into())
             }

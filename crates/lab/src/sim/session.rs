@@ -71,7 +71,7 @@ impl End {
         mut ready: Instant,
         delay: Span,
         access: Option<&mut Transmitter>,
-        launch_line: &mut DelayLine<Packet>,
+        egress_queue: &mut DelayLine<Packet>,
         packet: Packet,
     ) -> bool {
         if let Some(access) = access {
@@ -80,8 +80,8 @@ impl End {
         }
         self.last_due = self.last_due.max(ready + delay);
         let shares = self.outbound.is_empty()
-            && launch_line.overtakes_at_most(self.last_due, MOST_OVERTAKEN);
-        if shares { launch_line } else { &mut self.outbound }.insert(self.last_due, packet)
+            && egress_queue.overtakes_at_most(self.last_due, MOST_OVERTAKEN);
+        if shares { egress_queue } else { &mut self.outbound }.insert(self.last_due, packet)
             && shares
     }
 
@@ -101,7 +101,7 @@ pub(super) struct Session {
     pub unwritten: u64,
     pub delivered: u64,
     /// Its packets anywhere in the network. They hold its index, so it lives as long as they do.
-    pub packets_abroad: u64,
+    pub packets_in_flight: u64,
     pub closed: bool,
     pub receiver_seed: u64,
     pub joins: Joins,
@@ -117,6 +117,6 @@ impl Session {
 
     #[inline]
     pub(super) fn is_done(&self) -> bool {
-        self.closed && self.packets_abroad == 0
+        self.closed && self.packets_in_flight == 0
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
-use longhaul_stack::wire::Envelope;
+use longhaul_stack::wire::Endpoints;
 use longhaul_stack::{Flags, Header, Instant, Span};
 use sha2::{Digest, Sha256};
 
@@ -125,15 +125,15 @@ impl<'a> Ledger<'a> {
     pub(crate) fn label(
         &mut self,
         [from, to]: [usize; 2],
-        envelope: &Envelope,
+        endpoints: &Endpoints,
         sent: &Header,
         passed: &Header,
     ) -> Label {
-        let tuple = ordered([envelope.source, envelope.destination]);
+        let tuple = ordered([endpoints.source, endpoints.destination]);
         if let Some(token) = sent.mptcp.join_token() {
             self.joins.insert(tuple, self.tokens[&(to, token)]);
         }
-        let port = envelope.source.port().max(envelope.destination.port());
+        let port = endpoints.source.port().max(endpoints.destination.port());
         let flow = self.joins.get(&tuple).copied().unwrap_or(usize::from(port - FIRST_PORT));
         self.tokens.extend(token(sent).map(|token| ((from, token), flow)));
 
@@ -199,16 +199,18 @@ impl<'a> Ledger<'a> {
         self.inboxes[self.plan.flows[flow].hosts[1]].backlog.remove(&flow);
     }
 
-    /// `host` has sent all that it will in this turn. It `was_crowded` if its ring was full or its
+    /// `host` has sent all that it will in this turn. It `was_overloaded` if its ring was full or its
     /// pool empty while it received.
-    pub(crate) fn on_turn_ended(&mut self, now: Instant, host: usize, was_crowded: bool) {
+    pub(crate) fn on_poll_ended(&mut self, now: Instant, host: usize, was_overloaded: bool) {
         let inbox = &mut self.inboxes[host];
         let expects_cookies = inbox.expects_cookies_until.is_some_and(|until| now < until);
         for (peer, label) in inbox.unanswered.drain(..) {
             match label.map(|label| label.flow) {
-                None if was_crowded => self.failed_resolutions.push((ordered([host, peer]), now)),
+                None if was_overloaded => {
+                    self.failed_resolutions.push((ordered([host, peer]), now))
+                }
                 Some(flow)
-                    if was_crowded
+                    if was_overloaded
                         || (expects_cookies && self.plan.flows[flow].hosts[1] == host) =>
                 {
                     let harm = &mut self.flows[flow];

@@ -28,7 +28,7 @@ pub(crate) struct Machine {
     pub(crate) wakes_at: Instant,
     pub(crate) accepts_at: Instant,
     /// In this turn its ring was full while it received.
-    pub(crate) was_crowded: bool,
+    pub(crate) was_overloaded: bool,
     /// Who has the stream with each index.
     pub(crate) owners: BTreeMap<usize, End>,
     /// When applications want to run, or to connect.
@@ -77,7 +77,7 @@ impl Machine {
             listener: listener.unwrap(),
             wakes_at: Instant::ZERO,
             accepts_at: Instant::NEVER,
-            was_crowded: false,
+            was_overloaded: false,
             owners: BTreeMap::new(),
             timers: BTreeMap::new(),
             outage,
@@ -91,9 +91,9 @@ impl Machine {
 
     pub(crate) fn receive(&mut self, now: Instant) -> usize {
         let is_crowded = |host: &TestHost| host.device().room() == 0;
-        self.was_crowded |= is_crowded(&self.host);
+        self.was_overloaded |= is_crowded(&self.host);
         let count = self.host.receive(now);
-        self.was_crowded |= is_crowded(&self.host);
+        self.was_overloaded |= is_crowded(&self.host);
         count
     }
 

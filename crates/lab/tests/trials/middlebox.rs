@@ -40,7 +40,7 @@ impl MiddleboxPlan {
 
 /// `frame`, which is `parsed`, under another header.
 pub(crate) fn with_header(frame: &[u8], parsed: &TcpFrame, header: &Header) -> Vec<u8> {
-    forge::tcp(&parsed.envelope, header, &frame[parsed.payload.clone()])
+    forge::tcp(&parsed.endpoints, header, &frame[parsed.payload.clone()])
 }
 
 /// Sets Congestion Experienced.

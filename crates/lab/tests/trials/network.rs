@@ -75,7 +75,7 @@ impl<'a> Network<'a> {
                     packet.frame = middlebox::with_header(&packet.frame, &parsed, &header);
                 }
                 packet.label =
-                    Some(self.ledger.label([from, to], &parsed.envelope, &parsed.header, &header));
+                    Some(self.ledger.label([from, to], &parsed.endpoints, &parsed.header, &header));
                 packet.is_ecn_capable = header.ecn != Codepoint::NotEct;
             }
             Err(rejection) => assert_eq!(rejection, wire::Rejection::OtherProtocol),

@@ -107,7 +107,7 @@ pub(crate) struct Pace {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Style {
     Copying,
-    Lending,
+    ZeroCopy,
     /// Through a `Reader` or `Writer` of its own, as a socket on another thread does.
     Detached,
 }
@@ -286,7 +286,7 @@ impl FlowPlan {
 impl Behaviour {
     fn any(dice: &mut Dice) -> Self {
         let [writes, reads] = [(); 2].map(|()| Pace {
-            style: dice.pick(&[Style::Copying, Style::Lending, Style::Detached]),
+            style: dice.pick(&[Style::Copying, Style::ZeroCopy, Style::Detached]),
             largest_call: dice.pick(&[10, 3_000, 70_000, 70_000, 70_000]),
             pause: Span::from_micros(dice.pick(&[0, 0, 0, 300, 50_000])),
         });

@@ -37,7 +37,7 @@ impl Stream {
     pub(crate) fn write(&mut self, host: &mut TestHost, style: Style, data: &[u8]) -> usize {
         match style {
             Style::Copying => host.write(self.id, data),
-            Style::Lending => {
+            Style::ZeroCopy => {
                 let mut rest = data;
                 host.write_with(self.id, data.len(), |room| {
                     std::io::Read::read(&mut rest, room).unwrap()
@@ -67,9 +67,9 @@ impl Stream {
                 let len = host.read(now, self.id, &mut target);
                 check(&target[..len])
             }
-            Style::Lending => {
-                let lent = host.peek(self.id);
-                let len = check(&lent[..most.min(lent.len())]);
+            Style::ZeroCopy => {
+                let bytes = host.peek(self.id);
+                let len = check(&bytes[..most.min(bytes.len())]);
                 host.consume(now, self.id, len);
                 len
             }

@@ -107,12 +107,12 @@ impl<'a> Trial<'a> {
         }
         for index in 0..self.machines.len() {
             if self.machines[index].wakes_at <= self.now {
-                self.take_turn(index);
+                self.poll_host(index);
             }
         }
     }
 
-    fn take_turn(&mut self, index: usize) {
+    fn poll_host(&mut self, index: usize) {
         let now = self.now;
         self.machines[index].sense_carrier(now);
         while self.machines[index].receive(now) > 0 {}
@@ -127,7 +127,7 @@ impl<'a> Trial<'a> {
         }
         let machine = &mut self.machines[index];
         machine.host.device_mut().take_sent(|frame| self.network.send(now, index, frame));
-        self.network.ledger.on_turn_ended(now, index, mem::take(&mut machine.was_crowded));
+        self.network.ledger.on_poll_ended(now, index, mem::take(&mut machine.was_overloaded));
         machine.check_budget();
         // A stream that waits for room in the ring reports when it has had its turn.
         for &(flow, side) in machine.owners.values().filter(|_| !machine.host.has_output()) {
@@ -215,16 +215,16 @@ impl<'a> Trial<'a> {
 
 fn trace(now: Instant, host: usize, direction: Direction, frame: &[u8]) {
     print!("{:11.6} host {host} {direction:?} ", now.as_secs_f64());
-    let (header, envelope, len) = match wire::parse_tcp(frame) {
-        Ok(parsed) => (parsed.header, parsed.envelope, parsed.payload.len()),
+    let (header, endpoints, len) = match wire::parse_tcp(frame) {
+        Ok(parsed) => (parsed.header, parsed.endpoints, parsed.payload.len()),
         Err(rejection) => return println!("{} bytes: {rejection}", frame.len()),
     };
     let flags: Vec<_> = header.flags.iter_names().map(|(name, _)| name).collect();
     let mptcp: String = header.mptcp.as_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
     println!(
         "{}>{} {} seq={} ack={} len={len} window={} {:?} {mptcp}",
-        envelope.source.port(),
-        envelope.destination.port(),
+        endpoints.source.port(),
+        endpoints.destination.port(),
         flags.join("|"),
         header.seq,
         header.ack,

@@ -17,7 +17,7 @@ impl Holes {
         mut on_delivered: impl FnMut(Delivered),
     ) -> AckSummary {
         let duplicate = self.duplicate_block(cumulative, blocks);
-        let acknowledged = cumulative.saturating_sub(self.cumulative);
+        let acknowledged = cumulative.saturating_sub(self.snd_una);
         let mut delivered = 0;
         if acknowledged > 0 {
             delivered = self.advance(cumulative, &mut on_delivered);
@@ -30,7 +30,7 @@ impl Holes {
 
     #[inline]
     fn is_plausible(&self, block: &Range<u64>) -> bool {
-        block.start < block.end && block.end <= self.sent
+        block.start < block.end && block.end <= self.snd_nxt
     }
 
     /// RFC 2883 section 5: the first block is compared with the same ACK's cumulative point, not
@@ -47,10 +47,10 @@ impl Holes {
     #[inline]
     fn advance(&mut self, cumulative: u64, on_delivered: &mut impl FnMut(Delivered)) -> u64 {
         let mut delivered = 0;
-        let mut position = self.cumulative;
+        let mut position = self.snd_una;
         let mut id = self.unsacked.first();
         loop {
-            let run_end = self.unsacked[id].start.min(self.sent);
+            let run_end = self.unsacked[id].start.min(self.snd_nxt);
             self.sacked_runs -= usize::from(position < run_end && run_end <= cumulative);
             if run_end >= cumulative {
                 break;
@@ -59,8 +59,8 @@ impl Holes {
             delivered += position - run_end;
             id = self.deliver(id, run_end..position, on_delivered);
         }
-        self.sacked -= cumulative - self.cumulative - delivered;
-        self.cumulative = cumulative;
+        self.sacked -= cumulative - self.snd_una - delivered;
+        self.snd_una = cumulative;
         self.frontier = self.frontier.max(cumulative);
         self.highest_sacked = self.highest_sacked.max(cumulative);
         delivered
@@ -85,7 +85,7 @@ impl Holes {
     #[inline]
     fn may_bring_news(&self, block: &Range<u64>) -> bool {
         self.is_plausible(block)
-            && block.end > self.cumulative
+            && block.end > self.snd_una
             && !self.known_blocks.iter().any(|known| covers(known, block))
     }
 
@@ -146,12 +146,11 @@ impl Holes {
     fn sacked_runs_touching(&mut self, id: Id, piece: &Range<u64>) -> usize {
         let below = piece.start == self.unsacked[id].start && {
             let previous = self.unsacked.previous(id);
-            piece.start
-                > if previous == END { self.cumulative } else { self.unsacked[previous].end }
+            piece.start > if previous == END { self.snd_una } else { self.unsacked[previous].end }
         };
         let above = piece.end == self.unsacked[id].end && {
             let next = self.unsacked.next(id);
-            piece.end < self.unsacked[next].start.min(self.sent)
+            piece.end < self.unsacked[next].start.min(self.snd_nxt)
         };
         usize::from(below) + usize::from(above)
     }
@@ -174,10 +173,10 @@ impl Holes {
 
     /// Turns every SACKed run back into original bytes.
     pub(super) fn forget_sacks(&mut self) {
-        let mut position = self.cumulative;
+        let mut position = self.snd_una;
         let mut id = self.unsacked.first();
-        while position < self.sent {
-            let run_end = self.unsacked[id].start.min(self.sent);
+        while position < self.snd_nxt {
+            let run_end = self.unsacked[id].start.min(self.snd_nxt);
             if position < run_end {
                 id = self.unsacked.join_before(id, position..run_end, State::Original);
             }
@@ -186,7 +185,7 @@ impl Holes {
         }
         self.known_blocks = Default::default();
         (self.sacked, self.sacked_runs) = (0, 0);
-        self.highest_sacked = self.cumulative;
+        self.highest_sacked = self.snd_una;
         self.rewind_frontier();
     }
 }

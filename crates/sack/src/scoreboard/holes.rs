@@ -51,8 +51,8 @@ pub(super) struct Holes {
     /// Recent blocks that are recorded in full. The next ACK repeats most of them.
     pub(super) known_blocks: [Range<u64>; MAX_BLOCKS],
 
-    pub(super) cumulative: u64,
-    pub(super) sent: u64,
+    pub(super) snd_una: u64,
+    pub(super) snd_nxt: u64,
     pub(super) highest_sacked: u64,
     pub(super) frontier: u64,
     /// The lowest [`State::Original`] byte at or above the frontier, or `sent`.
@@ -94,8 +94,8 @@ impl Holes {
             unsacked,
             lost_again_ranges,
             known_blocks: Default::default(),
-            cumulative: start,
-            sent: start,
+            snd_una: start,
+            snd_nxt: start,
             highest_sacked: start,
             frontier: start,
             first_original: start,
@@ -112,12 +112,12 @@ impl Holes {
     pub(super) fn on_send(&mut self, end: u64) {
         let last = self.unsacked.last();
         let entry = &mut self.unsacked[last];
-        if entry.end == self.sent && entry.value == State::Original {
+        if entry.end == self.snd_nxt && entry.value == State::Original {
             entry.end = end;
         } else {
-            self.unsacked.insert_before(END, self.sent..end, State::Original);
+            self.unsacked.insert_before(END, self.snd_nxt..end, State::Original);
         }
-        self.sent = end;
+        self.snd_nxt = end;
     }
 
     #[inline]
@@ -133,7 +133,7 @@ impl Holes {
 
     #[inline]
     pub(super) fn head_is_sacked(&self) -> bool {
-        self.sacked > 0 && self.unsacked.peek_first().is_none_or(|it| it.start > self.cumulative)
+        self.sacked > 0 && self.unsacked.peek_first().is_none_or(|it| it.start > self.snd_una)
     }
 
     #[inline]
@@ -170,7 +170,7 @@ impl Holes {
     #[inline]
     pub(super) fn find_first_original(&mut self, id: Id, offset: u64) -> Id {
         let id = self.skip_retransmitted(id);
-        self.first_original = self.unsacked[id].start.max(offset).min(self.sent);
+        self.first_original = self.unsacked[id].start.max(offset).min(self.snd_nxt);
         self.unsacked.set_hint(hint::FIRST_ORIGINAL, id);
         id
     }

@@ -46,7 +46,7 @@ impl Holes {
     /// The first entry in flight under `tag` that overlaps `range`.
     #[inline]
     fn find_retransmission(&mut self, range: Range<u64>, tag: u64) -> Option<Id> {
-        if range.end <= range.start.max(self.cumulative) {
+        if range.end <= range.start.max(self.snd_una) {
             return None;
         }
         let mut id = self.unsacked.seek(hint::OLDEST_RETRANSMISSION, range.start);
@@ -69,7 +69,7 @@ impl Holes {
 
     pub(super) fn mark_all_lost(&mut self) -> u64 {
         let before = self.lost();
-        self.mark_lost_below(self.sent);
+        self.mark_lost_below(self.snd_nxt);
         let mut id = self.unsacked.first();
         while self.retransmitted > 0 {
             let entry = self.unsacked[id];
@@ -97,10 +97,10 @@ impl Holes {
     /// Counts every original as in flight.
     pub(super) fn rewind_frontier(&mut self) {
         self.lost_once = 0;
-        self.retransmit_from = self.cumulative;
-        self.frontier = self.cumulative;
+        self.retransmit_from = self.snd_una;
+        self.frontier = self.snd_una;
         let first = self.unsacked.first();
-        self.find_first_original(first, self.cumulative);
+        self.find_first_original(first, self.snd_una);
     }
 
     #[inline]

@@ -20,7 +20,7 @@ impl Chunk {
     pub(crate) const SMALLEST: usize = 4 << 10;
     pub(crate) const LARGEST: usize = 64 << 10;
     /// How much is lent at a time: little enough for the zeros to be overwritten in the L1 cache.
-    const LOAN: usize = 8 << 10;
+    const FILL_STEP: usize = 8 << 10;
 
     pub(super) fn new(buffer: Box<[u8]>, pool: Pool) -> Self {
         Self { buffer, start: 0, end: 0, offset: 0, pool }
@@ -49,12 +49,15 @@ impl Chunk {
     pub fn fill_with(&mut self, limit: usize, mut fill: impl FnMut(&mut [u8]) -> usize) -> bool {
         let mut left = limit.min(self.room());
         while left > 0 {
-            let piece = &mut self.vacant()[..left.min(Self::LOAN)];
+            let piece = &mut self.vacant()[..left.min(Self::FILL_STEP)];
             piece.fill(0);
-            let (lent, len) = (piece.len(), fill(piece));
-            assert!(len <= lent, "{len} bytes cannot have been written to a buffer of {lent}");
+            let (offered, len) = (piece.len(), fill(piece));
+            assert!(
+                len <= offered,
+                "{len} bytes cannot have been written to a buffer of {offered}"
+            );
             self.grow(len);
-            if len < lent {
+            if len < offered {
                 return false;
             }
             left -= len;

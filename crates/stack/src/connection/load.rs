@@ -8,7 +8,7 @@ use crate::subflow::Subflow;
 
 impl Connection {
     /// The SYN-ACK of this new connection has already left, as a cookie, at a time now unknown.
-    pub(crate) fn assume_answered(&mut self, now: Instant) {
+    pub(crate) fn assume_syn_ack_sent(&mut self, now: Instant) {
         self.poll_transmit(now, 1);
         self.subflows[0].forget_syn_time();
     }

@@ -146,8 +146,8 @@ impl Connection {
         let mut burst = subflow.poll_transmit(&mut control, &self.outgoing, window, max_segments);
         if let Some(burst) = &mut burst {
             self.outgoing.sent = subflow.sent();
-            if let Mode::FellBack(_, Some(farewell)) = &self.mode {
-                farewell.attach(burst);
+            if let Mode::FellBack(_, Some(infinite_mapping)) = &self.mode {
+                infinite_mapping.attach(burst);
             }
         }
         burst

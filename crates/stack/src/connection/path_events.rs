@@ -21,7 +21,7 @@ impl Connection {
         let credible = (self.subflows.get_mut(subflow))
             .is_some_and(|subflow| subflow.handle_icmp(&mut control, seq, report));
         if credible {
-            self.with_multipath(|multipath, this| multipath.review(this, subflow));
+            self.with_multipath(|multipath, this| multipath.on_subflow_changed(this, subflow));
         }
         credible
     }
@@ -32,8 +32,8 @@ impl Connection {
     }
 
     /// Just after the timers have run: whether something other than data has gone unanswered.
-    pub(crate) fn is_asking_again(&self, now: Instant) -> bool {
-        self.subflows.iter().any(|subflow| subflow.is_asking_again(now))
+    pub(crate) fn is_retrying(&self, now: Instant) -> bool {
+        self.subflows.iter().any(|subflow| subflow.is_retrying(now))
             || self.multipath().is_some_and(Multipath::is_repeating_fin)
     }
 

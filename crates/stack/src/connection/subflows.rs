@@ -50,7 +50,7 @@ impl Connection {
 
     /// Whether segments must go through [`handle_checked_segment`](Self::handle_checked_segment).
     /// The one that completes the handshake may bring both the demand for checksums and data. A
-    /// simulator has no bytes, and neither checks nor [seals](Self::seal).
+    /// simulator has no bytes, and neither checks nor [seals](Self::fill_dss_checksum).
     #[inline]
     pub(crate) fn may_use_checksums(&self) -> bool {
         self.multipath().is_some_and(|multipath| {
@@ -77,11 +77,11 @@ impl Connection {
 
     /// Completes the checksum in a data burst's mapping. `sum` adds up a range of the stream.
     #[inline]
-    pub(crate) fn seal(&self, burst: &mut Burst, sum: impl FnOnce(Range<u64>) -> Sum) {
+    pub(crate) fn fill_dss_checksum(&self, burst: &mut Burst, sum: impl FnOnce(Range<u64>) -> Sum) {
         if let Some(multipath) =
             self.multipath().filter(|multipath| multipath.uses_checksums() && burst.len > 0)
         {
-            multipath.seal(self, burst, sum);
+            multipath.fill_dss_checksum(self, burst, sum);
         }
     }
 

@@ -130,7 +130,7 @@ impl Device for MemoryDevice {
     }
 
     fn transmit(&mut self, burst: &mut Gso<'_>) {
-        self.transmit_with(burst.segments(), |frame| burst.cut(frame));
+        self.transmit_with(burst.segments(), |frame| burst.write_segment(frame));
     }
 
     fn transmit_frame(&mut self, frame: &[u8]) {

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::net::IpAddr;
 
-use super::demux::{Place, Secret, Tuple};
+use super::demux::{Secret, SubflowId, Tuple};
 use super::table::Owner;
 use super::{Host, ListenerId, limits};
-use crate::wire::{self, Envelope};
+use crate::wire::{self, Endpoints};
 use crate::{Connection, Device, Flags, Header, Instant, Span, Timestamps};
 
 /// A cookie is valid in the epoch of its making and in the next. This is the longest epoch.
@@ -81,7 +81,7 @@ impl Offer {
 
     /// Moves our clock back until its low bits are the options. Later values must not be lower, or
     /// the peer would drop their segments as old.
-    fn hide_in(self, timestamps: &mut Timestamps) {
+    fn encode_in(self, timestamps: &mut Timestamps) {
         let excess = timestamps.value.wrapping_sub(self.options.unwrap_or(0)) & OPTIONS_MASK;
         timestamps.value = timestamps.value.wrapping_sub(excess);
     }
@@ -146,21 +146,21 @@ impl<D: Device> Host<D> {
         &mut self,
         now: Instant,
         listener: ListenerId,
-        incoming: &Envelope,
+        incoming: &Endpoints,
         syn: &Header,
     ) {
         let (tuple, config) = (Tuple::of_incoming(incoming), self.listeners.config(listener));
         let offer = Offer::of_syn(syn, tuple.remote.is_ipv6(), config.timestamps);
-        let mut envelope = incoming.reversed();
-        envelope.configure(&config);
+        let mut endpoints = incoming.reversed();
+        endpoints.configure(&config);
         let mut setup = self.setup(now, &tuple, config);
         setup.initial_sequence = offer.cookie(&self.secret, &tuple, self.cookie_log.advance(now));
         let mut connection = Connection::accept(now, setup, &offer.to_syn(syn));
         let Some(mut answer) = connection.poll_transmit(now, 1).map(|burst| burst.header) else {
             return;
         };
-        answer.timestamps.iter_mut().for_each(|timestamps| offer.hide_in(timestamps));
-        self.link.reply(now, |frame| wire::emit_tcp(frame, &envelope, &answer, &[]));
+        answer.timestamps.iter_mut().for_each(|timestamps| offer.encode_in(timestamps));
+        self.link.reply(now, |frame| wire::emit_tcp(frame, &endpoints, &answer, &[]));
         self.cookie_log.note_sent(tuple.remote.ip());
         self.listeners.note_cookie(now, listener);
         if limits::count(&mut self.link.stats.cookies_sent) {
@@ -169,29 +169,29 @@ impl<D: Device> Host<D> {
         }
     }
 
-    /// The stream for a segment that has found the handshake at `place`. That may have begun with a
+    /// The stream for a segment that has found the handshake at `subflow_id`. That may have begun with a
     /// repeated SYN, while the peer goes on from the cookie that answered its first.
     #[cold]
     pub(super) fn prefer_cookie(
         &mut self,
         now: Instant,
         listener: ListenerId,
-        place: Place,
-        incoming: &Envelope,
+        subflow_id: SubflowId,
+        incoming: &Endpoints,
         header: &Header,
-    ) -> Option<Place> {
-        let stream = &self.streams[place.stream()];
+    ) -> Option<SubflowId> {
+        let stream = &self.streams[subflow_id.stream()];
         if header.flags & (Flags::SYN | Flags::RST | Flags::ACK) != Flags::ACK
             || header.ack == stream.initial_sequence.wrapping_add(1)
             || !stream.connection.state().is_opening()
             || !self.listeners.get(listener).expects_cookies(now)
         {
-            return Some(place);
+            return Some(subflow_id);
         }
         if self.returns_cookie(now, &Tuple::of_incoming(incoming), header) {
-            self.forget(place.stream());
+            self.forget(subflow_id.stream());
         }
-        self.redeem_cookie(now, listener, incoming, header)
+        self.accept_cookie(now, listener, incoming, header)
     }
 
     /// Whether `ack` returns a cookie that is ours, valid and unused.
@@ -206,13 +206,13 @@ impl<D: Device> Host<D> {
     /// Opens the connection that `ack` completes, if it returns a cookie of ours.
     ///
     /// If not, it gets no reset: it may follow a first segment that was lost, and will come again.
-    pub(super) fn redeem_cookie(
+    pub(super) fn accept_cookie(
         &mut self,
         now: Instant,
         listener: ListenerId,
-        incoming: &Envelope,
+        incoming: &Endpoints,
         ack: &Header,
-    ) -> Option<Place> {
+    ) -> Option<SubflowId> {
         let (tuple, offer) = (Tuple::of_incoming(incoming), Offer::of_ack(ack));
         let cookie = ack.ack.wrapping_sub(1);
         if !self.returns_cookie(now, &tuple, ack) {
@@ -230,8 +230,8 @@ impl<D: Device> Host<D> {
         setup.initial_sequence = cookie;
         let (path, syn) = (self.return_path(incoming), offer.to_syn(ack));
         let index = self.insert(now, path, Owner::Handshake(listener), setup, Some(&syn)).index();
-        self.streams.touch(index).connection.assume_answered(now);
-        Some(Place::new(index, 0))
+        self.streams.touch(index).connection.assume_syn_ack_sent(now);
+        Some(SubflowId::new(index, 0))
     }
 }
 

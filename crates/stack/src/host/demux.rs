@@ -9,7 +9,7 @@ use siphasher::sip::{SipHasher13, SipHasher24};
 
 use super::{Identity, Siblings};
 use crate::Instant;
-use crate::wire::Envelope;
+use crate::wire::Endpoints;
 
 /// RFC 6335, 6.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 49_152..=65_535;
@@ -23,8 +23,8 @@ pub(super) struct Tuple {
 
 impl Tuple {
     #[inline]
-    pub(super) fn of_incoming(envelope: &Envelope) -> Self {
-        Self { local: envelope.destination, remote: envelope.source }
+    pub(super) fn of_incoming(endpoints: &Endpoints) -> Self {
+        Self { local: endpoints.destination, remote: endpoints.source }
     }
 
     #[inline]
@@ -34,8 +34,8 @@ impl Tuple {
     }
 
     #[inline]
-    pub(super) fn of_outgoing(envelope: &Envelope) -> Self {
-        Self { local: envelope.source, remote: envelope.destination }
+    pub(super) fn of_outgoing(endpoints: &Endpoints) -> Self {
+        Self { local: endpoints.source, remote: endpoints.destination }
     }
 }
 
@@ -147,12 +147,12 @@ impl BuildHasher for Secret {
 
 /// One subflow of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct SubflowId {
     stream: u32,
     subflow: u8,
 }
 
-impl Place {
+impl SubflowId {
     #[inline]
     pub(super) fn new(stream: usize, subflow: usize) -> Self {
         Self { stream: stream as u32, subflow: subflow as u8 }
@@ -171,8 +171,8 @@ impl Place {
 
 /// From tuples to their subflows, and from MPTCP tokens to their streams.
 pub(super) struct Demux {
-    table: HashMap<Key, Place, Secret>,
-    last: Option<(Tuple, Place)>,
+    table: HashMap<Key, SubflowId, Secret>,
+    last: Option<(Tuple, SubflowId)>,
     tokens: HashMap<u32, usize, Secret>,
     pub(super) siblings: Option<Box<dyn Siblings>>,
 }
@@ -188,11 +188,11 @@ impl Demux {
     }
 
     #[inline]
-    pub(super) fn find(&mut self, tuple: &Tuple) -> Option<Place> {
+    pub(super) fn find(&mut self, tuple: &Tuple) -> Option<SubflowId> {
         if self.last.as_ref().is_none_or(|(last, _)| last != tuple) {
             self.last = Some((*tuple, *self.table.get(&tuple.key())?));
         }
-        self.last.as_ref().map(|&(_, place)| place)
+        self.last.as_ref().map(|&(_, subflow_id)| subflow_id)
     }
 
     pub(super) fn contains(&self, tuple: &Tuple) -> bool {
@@ -205,14 +205,14 @@ impl Demux {
             && !self.contains(tuple)
     }
 
-    pub(super) fn insert(&mut self, tuple: Tuple, place: Place) {
-        self.table.insert(tuple.key(), place);
+    pub(super) fn insert(&mut self, tuple: Tuple, subflow_id: SubflowId) {
+        self.table.insert(tuple.key(), subflow_id);
         self.siblings.iter_mut().for_each(|siblings| siblings.announce(tuple.into()));
     }
 
-    /// Forgets `tuple`, unless another subflow than `place` has taken it over.
-    pub(super) fn remove(&mut self, tuple: &Tuple, place: Place) {
-        if self.find(tuple) == Some(place) {
+    /// Forgets `tuple`, unless another subflow than `subflow_id` has taken it over.
+    pub(super) fn remove(&mut self, tuple: &Tuple, subflow_id: SubflowId) {
+        if self.find(tuple) == Some(subflow_id) {
             self.table.remove(&tuple.key());
             self.siblings.iter_mut().for_each(|siblings| siblings.withdraw((*tuple).into()));
         }

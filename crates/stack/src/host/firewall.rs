@@ -2,11 +2,11 @@
 
 use super::{Direction, Host, SocketError};
 use crate::info::PathReport;
-use crate::wire::{self, ETHERNET_LEN, Envelope, MAX_HEADERS_LEN};
+use crate::wire::{self, ETHERNET_LEN, Endpoints, MAX_HEADERS_LEN};
 use crate::{Burst, Device, Instant, PathError};
 
 /// Sends the IP packet of a SYN in place of the device. An error ends the attempt.
-pub type SynSender = Box<dyn FnMut(&Envelope, &[u8]) -> Result<(), SocketError> + Send>;
+pub type SynSender = Box<dyn FnMut(&Endpoints, &[u8]) -> Result<(), SocketError> + Send>;
 
 impl<D: Device> Host<D> {
     /// Has `sender` send every SYN that opens a connection or a subflow.
@@ -19,14 +19,14 @@ impl<D: Device> Host<D> {
         &mut self,
         now: Instant,
         index: usize,
-        envelope: &Envelope,
+        endpoints: &Endpoints,
         syn: &Burst,
     ) {
         let Some(sender) = &mut self.syn_sender else { return };
         let mut frame = [0; MAX_HEADERS_LEN];
-        let packet = wire::emit_ip(&mut frame, envelope, &syn.header);
+        let packet = wire::emit_ip(&mut frame, endpoints, &syn.header);
         let len = ETHERNET_LEN + packet.len();
-        let Err(error) = sender(envelope, packet) else {
+        let Err(error) = sender(endpoints, packet) else {
             self.link.stats.frames_sent += 1;
             return self
                 .link

@@ -1,10 +1,10 @@
 //! From received frames to connections.
 
 use super::Host;
-use super::demux::{Place, Tuple};
+use super::demux::{SubflowId, Tuple};
 use super::limits::Reply;
 use super::table::Owner;
-use crate::wire::{self, Contents, Envelope, Merged, Received};
+use crate::wire::{self, Contents, Endpoints, Merged, Received};
 use crate::{BATCH, Device, Direction, Flags, Instant, Segment, State};
 
 impl<D: Device> Host<D> {
@@ -53,84 +53,91 @@ impl<D: Device> Host<D> {
 
     #[inline]
     pub(super) fn handle_merged(&mut self, now: Instant, merged: Merged) {
-        let Merged { envelope, segment, .. } = &merged;
-        if envelope.destination_mac != self.config.mac {
+        let Merged { endpoints, segment, .. } = &merged;
+        if endpoints.destination_mac != self.config.mac {
             self.link.stats.ignored += u64::from(segment.count);
             return;
         }
-        let tuple = Tuple::of_incoming(envelope);
-        let place = match self.demux.find(&tuple).filter(|place| self.is_open(&tuple, *place)) {
-            Some(place) => self.check_place(now, place, envelope, segment),
-            None => match self.owner_elsewhere(tuple, &segment.header) {
-                Some(identity) => {
-                    return self.demux.forward(identity, Received(Contents::Tcp(merged)));
-                }
-                None => self.handle_unmatched(now, envelope, segment, None),
-            },
-        };
-        if let Some(place) = place {
-            self.deliver(now, place, merged);
+        let tuple = Tuple::of_incoming(endpoints);
+        let subflow_id =
+            match self.demux.find(&tuple).filter(|subflow_id| self.is_open(&tuple, *subflow_id)) {
+                Some(subflow_id) => self.check_match(now, subflow_id, endpoints, segment),
+                None => match self.owner_elsewhere(tuple, &segment.header) {
+                    Some(identity) => {
+                        return self.demux.forward(identity, Received(Contents::Tcp(merged)));
+                    }
+                    None => self.handle_unmatched(now, endpoints, segment, None),
+                },
+            };
+        if let Some(subflow_id) = subflow_id {
+            self.deliver(now, subflow_id, merged);
         }
     }
 
-    /// The stream that takes a segment whose ends are those of `place`. That is another if it
+    /// The stream that takes a segment whose ends are those of `subflow_id`. That is another if it
     /// opens a new connection.
     #[inline]
-    fn check_place(
+    fn check_match(
         &mut self,
         now: Instant,
-        place: Place,
-        envelope: &Envelope,
+        subflow_id: SubflowId,
+        endpoints: &Endpoints,
         segment: &Segment,
-    ) -> Option<Place> {
-        let tuple = Tuple::of_incoming(envelope);
+    ) -> Option<SubflowId> {
+        let tuple = Tuple::of_incoming(endpoints);
         if segment.header.flags.contains(Flags::SYN)
-            && place.subflow() == 0
+            && subflow_id.subflow() == 0
             && let Some(least) =
-                self.streams[place.stream()].connection.is_superseded_by(&segment.header)
+                self.streams[subflow_id.stream()].connection.is_superseded_by(&segment.header)
             && self.listeners.find(tuple.local).is_some_and(|listener| {
                 listener.has_room() || (self.config.syn_cookies && listener.can_queue())
             })
         {
-            self.demux.remove(&tuple, place);
-            self.streams.touch(place.stream()).connection.abort();
-            return self.handle_unmatched(now, envelope, segment, Some(least));
+            self.demux.remove(&tuple, subflow_id);
+            self.streams.touch(subflow_id.stream()).connection.abort();
+            return self.handle_unmatched(now, endpoints, segment, Some(least));
         }
-        if let Owner::Handshake(listener) = self.streams[place.stream()].owner() {
-            return self.prefer_cookie(now, listener, place, envelope, &segment.header);
+        if let Owner::Handshake(listener) = self.streams[subflow_id.stream()].owner() {
+            return self.prefer_cookie(now, listener, subflow_id, endpoints, &segment.header);
         }
-        Some(place)
+        Some(subflow_id)
     }
 
     /// A subflow may close long before its connection. Its tuple is then forgotten.
     #[inline]
-    fn is_open(&mut self, tuple: &Tuple, place: Place) -> bool {
-        let stream = &self.streams[place.stream()];
-        let state = || stream.connection.subflow_state(place.subflow());
+    fn is_open(&mut self, tuple: &Tuple, subflow_id: SubflowId) -> bool {
+        let stream = &self.streams[subflow_id.stream()];
+        let state = || stream.connection.subflow_state(subflow_id.subflow());
         let closed = stream.joins.is_some() && state().is_none_or(|state| state == State::Closed);
         if closed {
-            self.demux.remove(tuple, place);
+            self.demux.remove(tuple, subflow_id);
         }
         !closed
     }
 
     #[inline]
-    fn deliver(&mut self, now: Instant, place: Place, Merged { segment, payload, .. }: Merged) {
-        let (stream, stats) = (self.streams.touch(place.stream()), &mut self.link.stats);
+    fn deliver(
+        &mut self,
+        now: Instant,
+        subflow_id: SubflowId,
+        Merged { segment, payload, .. }: Merged,
+    ) {
+        let (stream, stats) = (self.streams.touch(subflow_id.stream()), &mut self.link.stats);
         // A window is a promise, not memory, and windows may add up to more than the budget.
         if segment.len > 0 && self.pool.is_exhausted() {
             stream.cap_receive_buffer(&self.pool);
             stats.windows_retracted += u64::from(stream.connection.retract_window());
         }
-        let is_new = stream.handle_segment(now, place.subflow(), &segment, payload, &self.pool);
+        let is_new =
+            stream.handle_segment(now, subflow_id.subflow(), &segment, payload, &self.pool);
         if segment.len > 0 {
             // Data that comes again may mean that our acknowledgments go astray.
             if !is_new && !stream.owner().is_released() && !stream.connection.may_use_checksums() {
                 stats.neighbour_overflows +=
-                    u64::from(!self.neighbours.doubt(now, stream.path.next_hop));
+                    u64::from(!self.neighbours.mark_stale(now, stream.path.next_hop));
             }
             // Duplicate ACKs and ECN echoes answer one segment each, so they cannot wait.
-            self.poll_transmit(now, place.stream());
+            self.poll_transmit(now, subflow_id.stream());
         }
     }
 
@@ -139,40 +146,40 @@ impl<D: Device> Host<D> {
     fn handle_unmatched(
         &mut self,
         now: Instant,
-        envelope: &Envelope,
+        endpoints: &Endpoints,
         Segment { header, len, count }: &Segment,
         least_sequence: Option<u32>,
-    ) -> Option<Place> {
-        if !self.is_for_us(envelope) {
+    ) -> Option<SubflowId> {
+        if !self.is_for_us(endpoints) {
             self.link.stats.ignored += u64::from(*count);
             return None;
         }
-        let listener = self.listeners.find(envelope.destination).map(|listener| listener.id);
+        let listener = self.listeners.find(endpoints.destination).map(|listener| listener.id);
         let control = header.flags & (Flags::SYN | Flags::ACK | Flags::RST | Flags::FIN);
         let token = header.mptcp.join_token().filter(|_| control == Flags::SYN);
-        if token.is_some_and(|token| self.accept_join(now, token, envelope, header).is_some()) {
+        if token.is_some_and(|token| self.accept_join(now, token, endpoints, header).is_some()) {
             return None;
         }
         match listener.filter(|_| token.is_none()) {
             Some(listener) if control == Flags::SYN => {
-                self.open_passively(now, listener, envelope, header, least_sequence);
+                self.open_passively(now, listener, endpoints, header, least_sequence);
             }
             Some(_) if !control.contains(Flags::ACK) => self.link.stats.ignored += 1,
             Some(listener)
                 if control - Flags::FIN == Flags::ACK
                     && self.listeners.get(listener).expects_cookies(now) =>
             {
-                return self.redeem_cookie(now, listener, envelope, header);
+                return self.accept_cookie(now, listener, endpoints, header);
             }
             _ => {
                 self.link.stats.unmatched += u64::from(*count);
                 if let Some(reset) = header.reset_reply(*len) {
-                    let envelope = envelope.reversed();
+                    let endpoints = endpoints.reversed();
                     self.reply_within_limit(
                         now,
                         Reply::Reset,
-                        envelope.destination.ip(),
-                        |frame| wire::emit_tcp(frame, &envelope, &reset, &[]),
+                        endpoints.destination.ip(),
+                        |frame| wire::emit_tcp(frame, &endpoints, &reset, &[]),
                     );
                 }
             }
@@ -180,9 +187,9 @@ impl<D: Device> Host<D> {
         None
     }
 
-    fn is_for_us(&self, envelope: &Envelope) -> bool {
-        self.config.is_local(envelope.destination.ip())
-            && self.config.is_peer(envelope.source.ip())
-            && !envelope.source_mac.is_multicast()
+    fn is_for_us(&self, endpoints: &Endpoints) -> bool {
+        self.config.is_local(endpoints.destination.ip())
+            && self.config.is_peer(endpoints.source.ip())
+            && !endpoints.source_mac.is_multicast()
     }
 }

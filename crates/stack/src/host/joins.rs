@@ -3,11 +3,11 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::Host;
-use super::demux::{Place, Tuple};
+use super::demux::{SubflowId, Tuple};
 use super::table::Path;
 use crate::buffer::Charge;
 use crate::mptcp::Key;
-use crate::wire::Envelope;
+use crate::wire::Endpoints;
 use crate::{Device, Header, Instant, SubflowSetup};
 
 /// Gives a free port on a local address for a subflow to a remote end, and a guard to keep for as long as it is in use.
@@ -91,10 +91,10 @@ impl<D: Device> Host<D> {
         let tuple = self
             .choose_port(now, Tuple { local: SocketAddr::new(local.ip(), port), remote })
             .ok()?;
-        path.envelope.source = tuple.local;
+        path.endpoints.source = tuple.local;
         let setup = self.join_setup(now, &tuple);
         let subflow = self.streams.touch(index).connection.open_subflow(now, &setup)?;
-        self.add_join(Place::new(index, subflow), path, guard)
+        self.add_join(SubflowId::new(index, subflow), path, guard)
     }
 
     /// Gives a SYN to the connection that has `token`. With `None`, it deserves a reset.
@@ -102,7 +102,7 @@ impl<D: Device> Host<D> {
         &mut self,
         now: Instant,
         token: u32,
-        incoming: &Envelope,
+        incoming: &Endpoints,
         syn: &Header,
     ) -> Option<()> {
         // No other address was announced, so a peer has no business joining there.
@@ -110,27 +110,32 @@ impl<D: Device> Host<D> {
             self.streams[*index].path.tuple().local.ip() == incoming.destination.ip()
         })?;
         let mut path = self.return_path(incoming);
-        path.envelope.configure(self.streams[index].connection.config());
+        path.endpoints.configure(self.streams[index].connection.config());
         let setup = self.join_setup(now, &path.tuple());
         let subflow = self.streams.touch(index).connection.accept_subflow(now, &setup, syn)?;
-        self.add_join(Place::new(index, subflow), path, None)
+        self.add_join(SubflowId::new(index, subflow), path, None)
     }
 
     fn join_setup(&mut self, now: Instant, tuple: &Tuple) -> SubflowSetup {
         SubflowSetup { nonce: self.draw(now, tuple) as u32, ..self.subflow_setup(now, tuple) }
     }
 
-    fn add_join(&mut self, place: Place, path: Path, guard: Option<Box<dyn Send>>) -> Option<()> {
-        let paths = &mut self.streams.touch(place.stream()).joins.as_mut()?.paths;
+    fn add_join(
+        &mut self,
+        subflow_id: SubflowId,
+        path: Path,
+        guard: Option<Box<dyn Send>>,
+    ) -> Option<()> {
+        let paths = &mut self.streams.touch(subflow_id.stream()).joins.as_mut()?.paths;
         let tuple = path.tuple();
-        match paths.get_mut(place.subflow() - 1) {
+        match paths.get_mut(subflow_id.subflow() - 1) {
             Some(closed) => {
-                self.demux.remove(&closed.0.tuple(), place);
+                self.demux.remove(&closed.0.tuple(), subflow_id);
                 *closed = (path, guard);
             }
             None => paths.push((path, guard)),
         }
-        self.demux.insert(tuple, place);
+        self.demux.insert(tuple, subflow_id);
         Some(())
     }
 
@@ -139,7 +144,7 @@ impl<D: Device> Host<D> {
         let Some(joins) = self.streams.for_output(index).joins.take() else { return };
         self.demux.remove_token(joins.token);
         for (subflow, tuple) in (1..).zip(joins.tuples()) {
-            self.demux.remove(&tuple, Place::new(index, subflow));
+            self.demux.remove(&tuple, SubflowId::new(index, subflow));
         }
     }
 }

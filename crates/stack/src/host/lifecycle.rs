@@ -3,11 +3,11 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::demux::{Place, Tuple};
+use super::demux::{SubflowId, Tuple};
 use super::joins::Joins;
 use super::table::{Owner, Path};
 use super::{Host, ListenerId, SocketError, StreamId, limits};
-use crate::wire::{self, ETHERNET_LEN, Envelope, VLAN_TAG_LEN};
+use crate::wire::{self, ETHERNET_LEN, Endpoints, VLAN_TAG_LEN};
 use crate::{Config, Connection, Device, Header, Instant, Setup, Span, State, SubflowSetup};
 
 /// A connection in TIME-WAIT gives up its port after a second, as with Linux's `tcp_tw_reuse`. If
@@ -36,14 +36,15 @@ impl<D: Device> Host<D> {
         let tuple = self.choose_port(now, Tuple { local, remote })?;
 
         let mac = self.neighbours.look_up(now, next_hop);
-        let envelope = Envelope::new(self.config.mac, mac.unwrap_or_default(), tuple.local, remote);
+        let endpoints =
+            Endpoints::new(self.config.mac, mac.unwrap_or_default(), tuple.local, remote);
         let version = self.neighbours.version();
-        let path = Path { envelope, next_hop, resolved: mac.is_some(), version };
+        let path = Path { endpoints, next_hop, resolved: mac.is_some(), version };
         let setup = self.setup(now, &tuple, config);
         let id = self.insert(now, path, Owner::Application, setup, None);
         if mac.is_none() {
             self.neighbours.wait_for(now, next_hop, id);
-            self.explain_wait(now, id.index(), false);
+            self.diagnose_stall(now, id.index(), false);
         }
         Ok(id)
     }
@@ -67,7 +68,7 @@ impl<D: Device> Host<D> {
         self.update();
     }
 
-    /// Drops the [guard](Self::hold_until_gone) of a released stream that has delivered everything,
+    /// Drops the [guard](Self::attach_guard) of a released stream that has delivered everything,
     /// and returns whether it has none left. Its TIME-WAIT is cut short. A wait for the peer's FIN
     /// goes on, since the peer still has a connection between these ends.
     pub fn release_guard(&mut self, id: StreamId) -> bool {
@@ -100,7 +101,7 @@ impl<D: Device> Host<D> {
         &mut self,
         now: Instant,
         listener: ListenerId,
-        incoming: &Envelope,
+        incoming: &Endpoints,
         syn: &Header,
         least_sequence: Option<u32>,
     ) {
@@ -130,10 +131,10 @@ impl<D: Device> Host<D> {
     }
 
     /// The way back that `incoming` came.
-    pub(super) fn return_path(&self, incoming: &Envelope) -> Path {
+    pub(super) fn return_path(&self, incoming: &Endpoints) -> Path {
         let peer = incoming.source.ip();
         Path {
-            envelope: incoming.reversed(),
+            endpoints: incoming.reversed(),
             next_hop: self.config.next_hop(peer).unwrap_or(peer),
             resolved: true,
             version: self.neighbours.version(),
@@ -143,7 +144,7 @@ impl<D: Device> Host<D> {
     /// A stream has closed, and has nothing left to send.
     pub(super) fn retire(&mut self, index: usize) {
         self.retire_joins(index);
-        self.demux.remove(&self.streams[index].path.tuple(), Place::new(index, 0));
+        self.demux.remove(&self.streams[index].path.tuple(), SubflowId::new(index, 0));
         self.streams.retire(index);
     }
 
@@ -176,7 +177,7 @@ impl<D: Device> Host<D> {
 
     /// Whether we may open `tuple`, if need be by ending a TIME-WAIT of at least `age`.
     fn free(&mut self, now: Instant, tuple: &Tuple, age: Span) -> bool {
-        if let Some(index) = self.demux.find(tuple).map(Place::stream)
+        if let Some(index) = self.demux.find(tuple).map(SubflowId::stream)
             && self.streams[index].owner() == Owner::TimeWait
             && self.streams[index].connection.may_be_reused(now, age)
         {
@@ -220,13 +221,13 @@ impl<D: Device> Host<D> {
         setup: Setup,
         syn: Option<&Header>,
     ) -> StreamId {
-        path.envelope.configure(&setup.config);
+        path.endpoints.configure(&setup.config);
         let (initial_sequence, tuple) = (setup.initial_sequence, path.tuple());
         let connection = Connection::open(now, setup, syn, || self.fresh_key(now, &tuple));
         let stream = self.streams.insert(connection, path, owner);
         let id = stream.id();
         stream.initial_sequence = initial_sequence;
-        self.demux.insert(tuple, Place::new(id.index(), 0));
+        self.demux.insert(tuple, SubflowId::new(id.index(), 0));
         if let Some(token) = stream.connection.token() {
             self.demux.insert_token(token, id.index());
             stream.joins = Some(Box::new(Joins::new(token)));

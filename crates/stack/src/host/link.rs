@@ -1,7 +1,7 @@
 //! The device, with the capture and the counters beside it.
 
 use super::{Direction, HostConfig, HostStats};
-use crate::wire::{Envelope, Gro, Gso, MAX_HEADERS_LEN, vlan};
+use crate::wire::{Endpoints, Gro, Gso, MAX_HEADERS_LEN, vlan};
 use crate::{Burst, Device, Instant, Pool, Queue};
 
 pub(super) struct Link<D> {
@@ -40,12 +40,12 @@ impl<D: Device> Link<D> {
     pub(super) fn send(
         &mut self,
         now: Instant,
-        envelope: &Envelope,
+        endpoints: &Endpoints,
         burst: &Burst,
         buffer: &Queue,
     ) {
         let capture = self.gro.capture.as_mut().map(|capture| (now, capture));
-        self.device.transmit(&mut Gso::new(envelope, burst, buffer, self.vlan, capture));
+        self.device.transmit(&mut Gso::new(endpoints, burst, buffer, self.vlan, capture));
         self.stats.frames_sent += u64::from(burst.count());
     }
 }

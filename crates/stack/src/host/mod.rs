@@ -19,9 +19,9 @@ mod reclaim;
 mod report;
 mod resolution;
 mod siblings;
+mod slow_path;
 mod socket;
 mod table;
-mod unusual;
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
@@ -155,8 +155,8 @@ impl<D: Device> Host<D> {
 
     /// When to call [`transmit`](Self::transmit) at the latest.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        let turns = self.streams.owes_turns().then_some(Instant::ZERO);
-        [self.streams.poll_timeout(), self.neighbours.poll_timeout(), self.reclaim.due, turns]
+        let grants = self.streams.has_waiting_writers().then_some(Instant::ZERO);
+        [self.streams.poll_timeout(), self.neighbours.poll_timeout(), self.reclaim.due, grants]
             .into_iter()
             .flatten()
             .min()

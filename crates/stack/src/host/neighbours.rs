@@ -14,7 +14,7 @@ const BLOCKED_INTERVAL: Span = Span::from_millis(1);
 const ATTEMPTS: u8 = 3;
 const REACHABLE_TIME: Span = Span::from_secs(30);
 /// How fresh an address must be to go unquestioned when frames to it seem to vanish.
-const TRUST_IN_DOUBT: Span = Span::from_secs(1);
+const STALE_AFTER: Span = Span::from_secs(1);
 /// An address that was not confirmed for this long is no longer used for new connections.
 const LIFETIME: Span = Span::from_secs(300);
 /// More than one, since a switch may not forward yet when the link comes up (RFC 5227, 2.3).
@@ -84,8 +84,8 @@ impl Neighbours {
     }
 
     /// Asks whether `ip` has moved. Returns false if too many questions are open already.
-    pub(super) fn doubt(&mut self, now: Instant, ip: IpAddr) -> bool {
-        self.confirm(now, ip, TRUST_IN_DOUBT)
+    pub(super) fn mark_stale(&mut self, now: Instant, ip: IpAddr) -> bool {
+        self.confirm(now, ip, STALE_AFTER)
     }
 
     /// Asks for `ip`, and notes who waits for the answer.

@@ -32,7 +32,7 @@ impl<D: Device> Host<D> {
         {
             self.poll_transmit(now, index);
         }
-        self.streams.give_turns();
+        self.streams.grant_quanta();
         self.reclaim(now);
     }
 
@@ -42,7 +42,7 @@ impl<D: Device> Host<D> {
         }
         while let Some(index) = self.streams.pop_due(now) {
             let silent = self.streams.touch(index).handle_timeout(now);
-            self.explain_wait(now, index, silent);
+            self.diagnose_stall(now, index, silent);
             let (streams, mut watchers) = self.streams_and_watchers();
             streams.limit_lingering(now, index, &mut watchers);
             if self.link.device.room() == 0 {
@@ -84,13 +84,13 @@ impl<D: Device> Host<D> {
             if burst.header.flags & (Flags::SYN | Flags::ACK) == Flags::SYN
                 && self.syn_sender.is_some()
             {
-                let envelope = path.envelope;
-                self.send_syn(now, index, &envelope, &burst);
+                let endpoints = path.endpoints;
+                self.send_syn(now, index, &endpoints, &burst);
                 stream = self.streams.for_output(index);
                 continue;
             }
-            stream.connection.seal(&mut burst, |range| sum(&stream.send, range));
-            self.link.send(now, &path.envelope, &burst, &stream.send);
+            stream.connection.fill_dss_checksum(&mut burst, |range| sum(&stream.send, range));
+            self.link.send(now, &path.endpoints, &burst, &stream.send);
             sent += burst.count() as usize;
         }
         false

@@ -26,13 +26,13 @@ impl<D: Device> Host<D> {
 
     /// Looks for the reason why a stream has to wait. `silent` says that it has had no answer.
     #[inline]
-    pub(super) fn explain_wait(&mut self, now: Instant, index: usize, silent: bool) {
+    pub(super) fn diagnose_stall(&mut self, now: Instant, index: usize, silent: bool) {
         let stream = self.streams.touch(index);
         if !self.neighbours.is_link_up() {
             stream.connection.note_path_error(PathError::LinkDown);
         } else if silent {
             // The next hop may have moved.
-            let refused = !self.neighbours.doubt(now, stream.path.next_hop);
+            let refused = !self.neighbours.mark_stale(now, stream.path.next_hop);
             self.link.stats.neighbour_overflows += u64::from(refused);
         }
     }
@@ -45,7 +45,7 @@ impl<D: Device> Host<D> {
             self.link.stats.ignored += 1;
             return;
         }
-        let Some(place) = self.demux.find(&tuple) else {
+        let Some(subflow_id) = self.demux.find(&tuple) else {
             if self.demux.is_elsewhere(tuple.into()) {
                 self.demux.forward(tuple.into(), Received::copy_of(frame, &self.pool));
             } else {
@@ -53,8 +53,8 @@ impl<D: Device> Host<D> {
             }
             return;
         };
-        let connection = &mut self.streams.touch(place.stream()).connection;
-        if !connection.handle_icmp(now, place.subflow(), error.seq, error.report) {
+        let connection = &mut self.streams.touch(subflow_id.stream()).connection;
+        if !connection.handle_icmp(now, subflow_id.subflow(), error.seq, error.report) {
             self.link.stats.icmp_errors_rejected += 1;
             return;
         }

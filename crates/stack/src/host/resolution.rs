@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::limits::{self, Reply};
 use super::neighbours::Step;
 use super::{Host, Resolution, SocketError};
-use crate::wire::control::{self, Message, Station};
+use crate::wire::control::{self, Message, Neighbour};
 use crate::wire::{ETHERNET_LEN, Mac};
 use crate::{Device, Instant};
 
@@ -21,7 +21,7 @@ impl<D: Device> Host<D> {
         for id in self.neighbours.learn(now, ip, mac) {
             if self.streams.get(id).is_some() {
                 let path = &mut self.streams.touch(id.index()).path;
-                (path.envelope.destination_mac, path.resolved) = (mac, true);
+                (path.endpoints.destination_mac, path.resolved) = (mac, true);
             }
         }
     }
@@ -53,23 +53,26 @@ impl<D: Device> Host<D> {
             Message::Solicitation { sender, target }
                 if self.config.is_local(target) && !sender.mac.is_multicast() =>
             {
-                self.hear(now, sender);
-                let local = Station { ip: target, mac };
+                self.learn_neighbour(now, sender);
+                let local = Neighbour { ip: target, mac };
                 self.reply_within_limit(now, Reply::Neighbour, sender.ip, |reply| {
                     control::emit_advertisement(reply, local, sender)
                 });
             }
-            Message::Advertisement { station, overrides: false }
-                if self.neighbours.get(station.ip).is_some_and(|known| known != station.mac) =>
+            Message::Advertisement { neighbour, overrides: false }
+                if self
+                    .neighbours
+                    .get(neighbour.ip)
+                    .is_some_and(|known| known != neighbour.mac) =>
             {
                 self.link.stats.ignored += 1;
             }
             // What is merely overheard updates the table but never adds to it (RFC 826).
-            Message::Solicitation { sender: station, .. }
-            | Message::Advertisement { station, .. }
-                if self.neighbours.is_of_interest(station.ip) =>
+            Message::Solicitation { sender: neighbour, .. }
+            | Message::Advertisement { neighbour, .. }
+                if self.neighbours.is_of_interest(neighbour.ip) =>
             {
-                self.hear(now, station);
+                self.learn_neighbour(now, neighbour);
             }
             Message::EchoRequest { addresses, echo, data }
                 if addresses.destination_mac == mac
@@ -86,15 +89,15 @@ impl<D: Device> Host<D> {
         }
     }
 
-    fn hear(&mut self, now: Instant, station: Station) {
-        if self.config.is_peer(station.ip) && !station.mac.is_multicast() {
-            self.set_neighbour(now, station.ip, station.mac);
+    fn learn_neighbour(&mut self, now: Instant, neighbour: Neighbour) {
+        if self.config.is_peer(neighbour.ip) && !neighbour.mac.is_multicast() {
+            self.set_neighbour(now, neighbour.ip, neighbour.mac);
         }
     }
 
     fn announce(&mut self, now: Instant) {
         for own in &self.config.addresses {
-            let local = Station { ip: own.address(), mac: self.config.mac };
+            let local = Neighbour { ip: own.address(), mac: self.config.mac };
             self.link.reply(now, |frame| control::emit_announcement(frame, local));
         }
     }
@@ -102,7 +105,7 @@ impl<D: Device> Host<D> {
     fn ask(&mut self, now: Instant, target: IpAddr) {
         match (self.config.resolution, self.config.source_for(target)) {
             (Resolution::Own, Some(ip)) => {
-                let local = Station { ip, mac: self.config.mac };
+                let local = Neighbour { ip, mac: self.config.mac };
                 self.link.reply(now, |frame| control::emit_solicitation(frame, local, target));
             }
             (Resolution::External, _) if !self.unresolved.contains(&target) => {

@@ -175,7 +175,7 @@ impl<D: Device> Host<D> {
 
     /// Keeps `guard`, such as the reservation of a port, until the stream is released and its
     /// TIME-WAIT is over.
-    pub fn hold_until_gone(&mut self, id: StreamId, guard: Box<dyn Send>) {
+    pub fn attach_guard(&mut self, id: StreamId, guard: Box<dyn Send>) {
         self.stream_mut(id).extras.get_or_insert_default().guard = Some(guard);
     }
 

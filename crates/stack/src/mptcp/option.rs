@@ -35,11 +35,11 @@ pub(crate) enum MptcpOption {
     },
     JoinSynAck {
         backup: bool,
-        proof: u64,
+        hmac: u64,
         nonce: u32,
     },
     JoinAck {
-        proof: [u8; 20],
+        hmac: [u8; 20],
     },
     Dss(Dss),
     /// An announcement has a proof; its echo has none.
@@ -47,7 +47,7 @@ pub(crate) enum MptcpOption {
         id: u8,
         address: IpAddr,
         port: Option<u16>,
-        proof: Option<u64>,
+        hmac: Option<u64>,
     },
     Priority {
         backup: bool,
@@ -189,8 +189,8 @@ impl Reader<'_> {
         let len = self.0.len().checked_sub(if echo { 0 } else { 8 })?;
         let address = if len < 16 { self.take::<4>()?.into() } else { self.take::<16>()?.into() };
         let port = if len % 4 == 2 { self.u16() } else { None };
-        let proof = if echo { None } else { Some(self.u64()?) };
-        Some(MptcpOption::AddAddress { id, address, port, proof })
+        let hmac = if echo { None } else { Some(self.u64()?) };
+        Some(MptcpOption::AddAddress { id, address, port, hmac })
     }
 }
 
@@ -271,10 +271,8 @@ impl MptcpOption {
             (DSS, _) => Self::Dss(reader.dss(second)?),
             (MP_CAPABLE, _) => Self::Capable(reader.capable(low, second)?),
             (MP_JOIN, 8) => Self::JoinSyn { backup, token: reader.u32()?, nonce: reader.u32()? },
-            (MP_JOIN, 12) => {
-                Self::JoinSynAck { backup, proof: reader.u64()?, nonce: reader.u32()? }
-            }
-            (MP_JOIN, _) => Self::JoinAck { proof: reader.take()? },
+            (MP_JOIN, 12) => Self::JoinSynAck { backup, hmac: reader.u64()?, nonce: reader.u32()? },
+            (MP_JOIN, _) => Self::JoinAck { hmac: reader.take()? },
             (ADD_ADDR, _) => reader.add_address(second, low & 1 != 0)?,
             (MP_FAIL, _) => Self::Fail { sequence: reader.u64()? },
             (MP_FASTCLOSE, _) => Self::FastClose { key: reader.u64()? },
@@ -295,18 +293,18 @@ impl MptcpOption {
                 .start(MP_JOIN, backup.into(), 0)
                 .put(token.to_be_bytes())
                 .put(nonce.to_be_bytes()),
-            Self::JoinSynAck { backup, proof, nonce } => out
+            Self::JoinSynAck { backup, hmac, nonce } => out
                 .start(MP_JOIN, backup.into(), 0)
-                .put(proof.to_be_bytes())
+                .put(hmac.to_be_bytes())
                 .put(nonce.to_be_bytes()),
-            Self::JoinAck { proof } => out.start(MP_JOIN, 0, 0).put(proof),
-            Self::AddAddress { id, address, port, proof } => {
-                out.start(ADD_ADDR, proof.is_none().into(), id);
+            Self::JoinAck { hmac } => out.start(MP_JOIN, 0, 0).put(hmac),
+            Self::AddAddress { id, address, port, hmac } => {
+                out.start(ADD_ADDR, hmac.is_none().into(), id);
                 match address {
                     IpAddr::V4(address) => out.put(address.octets()),
                     IpAddr::V6(address) => out.put(address.octets()),
                 };
-                out.maybe(port.map(u16::to_be_bytes)).maybe(proof.map(u64::to_be_bytes))
+                out.maybe(port.map(u16::to_be_bytes)).maybe(hmac.map(u64::to_be_bytes))
             }
             Self::Priority { backup } => out.put([MP_PRIO << 4 | u8::from(backup)]),
             Self::Fail { sequence } => out.start(MP_FAIL, 0, 0).put(sequence.to_be_bytes()),

@@ -15,12 +15,12 @@ fn tokens_and_sequence_numbers_come_from_the_ends_of_the_hash() {
 }
 
 #[test]
-fn proofs_match_an_independent_hmac() {
+fn join_hmacs_match_an_independent_implementation() {
     let (a, b) = (Key::new(KEY_A), Key::new(KEY_B));
-    assert_eq!(b.join_answer(&a, 0xb1b2_b3b4, 0xa1a2_a3a4), 0x864b_4042_8762_fd06);
-    let proof = a.join_proof(&b, 0xa1a2_a3a4, 0xb1b2_b3b4).map(|byte| format!("{byte:02x}"));
-    assert_eq!(proof.concat(), "53037f2899475529844115fd07e665d23d3554fb");
-    assert_eq!(b.address_proof(&a, 1, [192, 0, 2, 2].into(), 0), 0xc125_9223_c5f7_455a);
+    assert_eq!(b.truncated_join_hmac(&a, 0xb1b2_b3b4, 0xa1a2_a3a4), 0x864b_4042_8762_fd06);
+    let hmac = a.join_hmac(&b, 0xa1a2_a3a4, 0xb1b2_b3b4).map(|byte| format!("{byte:02x}"));
+    assert_eq!(hmac.concat(), "53037f2899475529844115fd07e665d23d3554fb");
+    assert_eq!(b.add_addr_hmac(&a, 1, [192, 0, 2, 2].into(), 0), 0xc125_9223_c5f7_455a);
 }
 
 #[test]

@@ -34,7 +34,7 @@ impl Subflow {
         if self.state == State::TimeWait || !self.receiver.accepts(seq, 0) {
             return false;
         }
-        let exact = seq == self.receiver.next() as i64;
+        let exact = seq == self.receiver.rcv_nxt() as i64;
         if exact {
             self.fail(if self.state.is_opening() { Failure::Refused } else { Failure::Reset });
         }
@@ -53,7 +53,7 @@ impl Subflow {
 
     /// Ends the subflow and tells the peer.
     pub(crate) fn reset(&mut self, failure: Failure) {
-        self.owed.reset = Some(self.space.number(self.acceptable_offset()));
+        self.pending.reset = Some(self.space.number(self.acceptable_offset()));
         self.fail(failure);
     }
 
@@ -81,6 +81,6 @@ impl Subflow {
         };
         let fin = self.receiver.received();
         let by_sequence = self.receiver.space.offset(syn.seq, fin).cmp(&(fin as i64));
-        by_timestamp.then(by_sequence).is_gt().then(|| self.space.number(self.recovery.sent()))
+        by_timestamp.then(by_sequence).is_gt().then(|| self.space.number(self.recovery.snd_nxt()))
     }
 }

@@ -32,7 +32,7 @@ impl Control<'_> {
 
     /// The congestion window in whole bytes.
     #[inline]
-    pub(super) fn window(&self) -> u64 {
+    pub(super) fn cwnd(&self) -> u64 {
         self.flow().window as i64 as u64
     }
 

@@ -3,8 +3,8 @@
 use longhaul_cc::{Flow, Instant, LossDetection};
 
 use super::{
-    Control, EchoRtt, Ecn, Liveness, Owed, Pacer, PeerWindow, Receiver, Recovery, SequenceSpace,
-    Subflow, TimestampClock,
+    Control, EchoRtt, Ecn, Liveness, Pacer, PeerWindow, PendingControl, Receiver, Recovery,
+    SequenceSpace, Subflow, TimestampClock,
 };
 use crate::{Codepoint, Counters, Failure, Flags, Header, State, SubflowSetup};
 
@@ -71,7 +71,7 @@ impl Subflow {
             echo_rtt: EchoRtt::default(),
             ecn: Ecn::new(config.ecn || control.policy().required),
             liveness: Liveness::new(control.now),
-            owed: Owed::default(),
+            pending: PendingControl::default(),
             counters: Counters::default(),
         };
         subflow.recovery.mss = u64::from(local_mss) - u64::from(subflow.data_options_len());
@@ -158,7 +158,7 @@ impl Subflow {
     fn reject_ack(&mut self, now: Instant, header: &Header) {
         self.counters.unacceptable += 1;
         let reset = header.reset_reply(0).filter(|_| self.liveness.may_challenge(now));
-        self.owed.reset = reset.map(|reset| reset.seq);
+        self.pending.reset = reset.map(|reset| reset.seq);
     }
 
     fn establish(&mut self, control: &mut Control<'_>, header: &Header) {
@@ -198,7 +198,7 @@ impl Subflow {
     }
 
     /// Our SYN or SYN-ACK.
-    pub(super) fn syn(&mut self, control: &Control<'_>, window: u64) -> Header {
+    pub(super) fn syn(&mut self, control: &Control<'_>, rcv_wnd: u64) -> Header {
         let handshake = &mut self.handshake;
         handshake.send = false;
         handshake.sent_at = control.now;
@@ -212,7 +212,7 @@ impl Subflow {
         let mut header = Header {
             seq: self.space.initial_sequence(),
             flags: Flags::SYN | self.ecn.setup_flags(answering),
-            window: self.receiver.advertise_in_syn(window),
+            window: self.receiver.advertise_in_syn(rcv_wnd),
             ecn: if capable { Codepoint::Ect0 } else { Codepoint::NotEct },
             mss: Some(handshake.local_mss),
             window_scale: handshake.window_scaling.then_some(self.receiver.scale),

@@ -35,7 +35,7 @@ impl Subflow {
             }
             _ => {}
         }
-        let seq = self.receiver.space.offset(header.seq, self.receiver.next());
+        let seq = self.receiver.space.offset(header.seq, self.receiver.rcv_nxt());
         if header.flags.intersects(Flags::RST | Flags::SYN) {
             self.handle_reset_or_syn(control, seq, header);
             return None;
@@ -56,7 +56,7 @@ impl Subflow {
             return None;
         }
         // RFC 7323, 4.3.
-        if let Some(timestamps) = timestamps.filter(|_| seq <= self.receiver.acknowledged as i64) {
+        if let Some(timestamps) = timestamps.filter(|_| seq <= self.receiver.last_ack_sent as i64) {
             self.timestamps.remember(control.now, timestamps.value);
         }
         Some(seq)
@@ -79,7 +79,7 @@ impl Subflow {
     #[cold]
     fn answer_unacceptable(&mut self, now: Instant, seq: i64, segment: &Segment) {
         let fin = segment.header.flags.contains(Flags::FIN);
-        let next = self.receiver.next() as i64;
+        let next = self.receiver.rcv_nxt() as i64;
         if self.state == State::TimeWait && fin && seq + i64::from(segment.len) + 1 == next {
             self.liveness.heard(now);
         }
@@ -103,11 +103,11 @@ impl Subflow {
     #[inline]
     fn handle_ack(&mut self, control: &mut Control<'_>, seq: i64, segment: &Segment) -> bool {
         let header = &segment.header;
-        let (cumulative, sent) = (self.recovery.cumulative(), self.recovery.sent());
-        let ack = self.space.offset(header.ack, cumulative);
+        let (snd_una, snd_nxt) = (self.recovery.snd_una(), self.recovery.snd_nxt());
+        let ack = self.space.offset(header.ack, snd_una);
         // RFC 5961, 5.2.
-        let oldest = cumulative.saturating_sub(self.peer_window.max_size);
-        if !(oldest as i64..=sent as i64).contains(&ack) {
+        let oldest = snd_una.saturating_sub(self.peer_window.max_size);
+        if !(oldest as i64..=snd_nxt as i64).contains(&ack) {
             self.challenge(control.now);
             return false;
         }
@@ -118,22 +118,23 @@ impl Subflow {
 
         let window = self.peer_window.scaled(header.window);
         // RFC 5681, 2.
-        let duplicate = ack == cumulative
+        let duplicate = ack == snd_una
             && segment.len + header.control_len() == 0
             && window == self.peer_window.size
             && !header.mptcp.is_signal();
-        if ack >= cumulative {
+        if ack >= snd_una {
             self.peer_window.update(seq, ack, window);
         }
         let ece = self.ecn.sends && header.flags.contains(Flags::ECE);
-        if cumulative < sent || !header.sack.is_empty() || self.recovery.awaits_probe_verdict() {
+        if snd_una < snd_nxt || !header.sack.is_empty() || self.recovery.is_tail_probe_outstanding()
+        {
             self.recover(control, header, ack, duplicate, ece);
         }
 
         // A peer that answers with a closed window is alive (RFC 9293, 3.8.6.1).
-        if self.recovery.cumulative() == sent || self.peer_window.size == 0 {
+        if self.recovery.snd_una() == snd_nxt || self.peer_window.size == 0 {
             self.liveness.answered(Instant::NEVER);
-        } else if ack > cumulative {
+        } else if ack > snd_una {
             self.liveness.answered(control.now);
         }
         true
@@ -188,8 +189,8 @@ impl Subflow {
             self.measure_echo(control.now, segment);
             if !self.sack {
                 // The peer counts one for each segment beyond the gap (RFC 5681, 4.2).
-                let beyond_gap = seq > self.receiver.next() as i64;
-                self.owed.duplicate_acks =
+                let beyond_gap = seq > self.receiver.rcv_nxt() as i64;
+                self.pending.duplicate_acks =
                     if beyond_gap { segment.count.saturating_sub(1) } else { 0 };
             }
             placement = self.receiver.insert(seq, segment.len).map(|range| Placement {
@@ -213,7 +214,7 @@ impl Subflow {
         }
         let (echo, earlier_ece) = self.ecn.on_data(control, &segment.header);
         if echo.flush_earlier && self.receiver.take_pending() {
-            self.owed.earlier_ack = Some((self.receiver.next(), earlier_ece));
+            self.pending.earlier_ack = Some((self.receiver.rcv_nxt(), earlier_ece));
         }
         self.receiver.ack_now |= echo.at_once;
     }

@@ -33,11 +33,11 @@ use liveness::Liveness;
 use pacer::Pacer;
 use peer_window::PeerWindow;
 use receiver::Receiver;
-pub(crate) use receiver::window_to_announce;
+pub(crate) use receiver::window_update_threshold;
 use recovery::Recovery;
 pub(crate) use sender::Source;
 use sequence::SequenceSpace;
-pub(crate) use sharing::{Rest, Wait};
+pub(crate) use sharing::{Blocked, BlockedOn};
 use timestamps::TimestampClock;
 
 pub(crate) struct Subflow {
@@ -63,13 +63,13 @@ pub(crate) struct Subflow {
     echo_rtt: EchoRtt,
     ecn: Ecn,
     liveness: Liveness,
-    owed: Owed,
+    pending: PendingControl,
     counters: Counters,
 }
 
 /// Segments that input or a timer has asked for, beside the ordinary acknowledgment.
 #[derive(Debug, Default)]
-struct Owed {
+struct PendingControl {
     /// A reset, with its sequence number.
     reset: Option<u32>,
     /// An acknowledgment of earlier data, with its value of ECE.
@@ -80,7 +80,7 @@ struct Owed {
     probe: bool,
 }
 
-impl Owed {
+impl PendingControl {
     /// Whether any of these must leave before data.
     #[inline]
     fn comes_first(&self) -> bool {
@@ -108,13 +108,13 @@ impl Subflow {
     /// The end of the data sent.
     #[inline]
     pub(crate) fn sent(&self) -> u64 {
-        self.fin.unwrap_or(self.recovery.sent())
+        self.fin.unwrap_or(self.recovery.snd_nxt())
     }
 
     /// The end of the data that is cumulatively acknowledged.
     #[inline]
     pub(crate) fn acknowledged(&self) -> u64 {
-        self.recovery.cumulative().min(self.sent())
+        self.recovery.snd_una().min(self.sent())
     }
 
     /// The end of the data received in order.
@@ -130,7 +130,7 @@ impl Subflow {
 
     #[inline]
     pub(crate) fn is_send_finished(&self) -> bool {
-        self.fin.is_some_and(|fin| self.recovery.cumulative() > fin)
+        self.fin.is_some_and(|fin| self.recovery.snd_una() > fin)
     }
 
     pub(crate) fn shrink(&mut self) {
@@ -154,7 +154,7 @@ impl Subflow {
     /// which also rides out the scheduling of a short path's two ends.
     #[inline]
     pub(crate) fn receiver_rtt(&self) -> Span {
-        let measured = self.recovery.rtt.smoothed.unwrap_or(Span::from_millis(100));
+        let measured = self.recovery.rtt.srtt.unwrap_or(Span::from_millis(100));
         measured.max(self.echo_rtt.estimate).max(Span::from_millis(1))
     }
 }

@@ -8,18 +8,18 @@ use super::{Control, Source, Subflow};
 use crate::{Burst, Flags, Header, State};
 
 impl Subflow {
-    /// The next burst, with the subflow's own offsets. `window` is the receive window to offer.
+    /// The next burst, with the subflow's own offsets. `rcv_wnd` is the receive window to offer.
     #[inline]
     pub(crate) fn poll_transmit(
         &mut self,
         control: &mut Control<'_>,
         source: &impl Source,
-        window: u64,
+        rcv_wnd: u64,
         max_segments: u32,
     ) -> Option<Burst> {
-        match self.recovery.narrowing {
-            None => self.next_burst(control, source, window, max_segments),
-            Some(_) => self.next_burst_or_probe(control, source, window, max_segments),
+        match self.recovery.pmtud {
+            None => self.next_burst(control, source, rcv_wnd, max_segments),
+            Some(_) => self.next_burst_or_probe(control, source, rcv_wnd, max_segments),
         }
     }
 
@@ -28,11 +28,11 @@ impl Subflow {
         &mut self,
         control: &mut Control<'_>,
         source: &impl Source,
-        window: u64,
+        rcv_wnd: u64,
         max_segments: u32,
     ) -> Option<Burst> {
-        if (self.state != State::Established || self.owed.comes_first())
-            && let ControlFlow::Break(header) = self.special_header(control, window)
+        if (self.state != State::Established || self.pending.comes_first())
+            && let ControlFlow::Break(header) = self.special_header(control, rcv_wnd)
         {
             return header.map(|header| self.bare(header));
         }
@@ -41,18 +41,18 @@ impl Subflow {
         if !needs_bare_ack
             && let Some((range, rate)) = self.next_data(control, source, max_segments)
         {
-            return Some(self.send(control, source, range, rate, window));
+            return Some(self.send(control, source, range, rate, rcv_wnd));
         }
         // The peer drops a probe unread, so that cannot stand in for a delayed acknowledgment.
-        let before_probe = self.owed.probe && self.receiver.ack_at != Instant::NEVER;
-        if self.receiver.ack_now || before_probe || self.receiver.wants_window_update(window) {
-            let header = self.bare_ack(control, window);
+        let before_probe = self.pending.probe && self.receiver.ack_at != Instant::NEVER;
+        if self.receiver.ack_now || before_probe || self.receiver.wants_window_update(rcv_wnd) {
+            let header = self.bare_ack(control, rcv_wnd);
             return Some(self.bare(header));
         }
-        if !self.owed.probe {
+        if !self.pending.probe {
             return None;
         }
-        let header = self.probe(control, window);
+        let header = self.probe(control, rcv_wnd);
         Some(self.bare(header))
     }
 
@@ -61,19 +61,19 @@ impl Subflow {
     fn special_header(
         &mut self,
         control: &mut Control<'_>,
-        window: u64,
+        rcv_wnd: u64,
     ) -> ControlFlow<Option<Header>> {
-        ControlFlow::Break(if let Some(seq) = self.owed.reset.take() {
+        ControlFlow::Break(if let Some(seq) = self.pending.reset.take() {
             Some(Header { seq, flags: Flags::RST, ..Header::default() })
         } else if self.state == State::Closed {
             None
         } else if self.state.is_opening() {
-            self.opening_header(control, window)
-        } else if let Some((offset, ece)) = self.owed.earlier_ack.take() {
-            Some(self.earlier_ack(control, window, offset, ece))
-        } else if self.owed.duplicate_acks > 0 {
-            self.owed.duplicate_acks -= 1;
-            let header = self.bare_ack(control, window);
+            self.opening_header(control, rcv_wnd)
+        } else if let Some((offset, ece)) = self.pending.earlier_ack.take() {
+            Some(self.earlier_ack(control, rcv_wnd, offset, ece))
+        } else if self.pending.duplicate_acks > 0 {
+            self.pending.duplicate_acks -= 1;
+            let header = self.bare_ack(control, rcv_wnd);
             self.receiver.ack_now = true;
             Some(header)
         } else {
@@ -87,11 +87,11 @@ impl Subflow {
         Burst::bare(header)
     }
 
-    fn opening_header(&mut self, control: &Control<'_>, window: u64) -> Option<Header> {
+    fn opening_header(&mut self, control: &Control<'_>, rcv_wnd: u64) -> Option<Header> {
         if self.handshake.send {
-            return Some(self.syn(control, window));
+            return Some(self.syn(control, rcv_wnd));
         }
-        self.receiver.ack_now.then(|| self.bare_ack(control, window))
+        self.receiver.ack_now.then(|| self.bare_ack(control, rcv_wnd))
     }
 
     /// The header of a segment at `offset`, with the acknowledgment that any segment carries.
@@ -100,7 +100,7 @@ impl Subflow {
         &mut self,
         control: &Control<'_>,
         offset: u64,
-        window: u64,
+        rcv_wnd: u64,
         new_data: bool,
     ) -> Header {
         let mut header = Header {
@@ -109,7 +109,7 @@ impl Subflow {
             timestamps: self.timestamps.option(control.now),
             ..Header::default()
         };
-        self.receiver.stamp(&mut header, window);
+        self.receiver.stamp(&mut header, rcv_wnd);
         self.ecn.stamp(&mut header, control.policy(), new_data);
         header
     }
@@ -119,16 +119,16 @@ impl Subflow {
     /// then drop our acknowledgments as old.
     #[inline]
     pub(super) fn acceptable_offset(&self) -> u64 {
-        let sent = self.recovery.sent();
+        let snd_nxt = self.recovery.snd_nxt();
         if self.sent() < self.peer_window.edge + self.peer_window.scaled(1) {
-            return sent;
+            return snd_nxt;
         }
-        self.peer_window.edge.max(self.recovery.cumulative())
+        self.peer_window.edge.max(self.recovery.snd_una())
     }
 
     #[inline(always)]
-    fn bare_ack(&mut self, control: &Control<'_>, window: u64) -> Header {
-        let mut header = self.header(control, self.acceptable_offset(), window, false);
+    fn bare_ack(&mut self, control: &Control<'_>, rcv_wnd: u64) -> Header {
+        let mut header = self.header(control, self.acceptable_offset(), rcv_wnd, false);
         if self.receiver.has_sack_blocks() {
             let taken = header.options_len() + u32::from(self.reserved_on_acks);
             let room = (Header::MAX_OPTIONS_LEN - taken - 4) / 8;
@@ -141,13 +141,13 @@ impl Subflow {
     fn earlier_ack(
         &mut self,
         control: &Control<'_>,
-        window: u64,
+        rcv_wnd: u64,
         offset: u64,
         ece: bool,
     ) -> Header {
-        let owed = (self.receiver.ack_now, self.receiver.ack_at);
-        let later = self.receiver.next() - offset;
-        let mut header = self.header(control, self.acceptable_offset(), window, false);
+        let pending = (self.receiver.ack_now, self.receiver.ack_at);
+        let later = self.receiver.rcv_nxt() - offset;
+        let mut header = self.header(control, self.acceptable_offset(), rcv_wnd, false);
         header.ack = self.receiver.space.number(offset);
         // MPTCP's window counts from the data ACK, which is the latest (RFC 8684, 3.3.4).
         if self.reserved_on_acks == 0 {
@@ -155,16 +155,16 @@ impl Subflow {
         }
         header.flags.set(Flags::ECE, ece);
         self.receiver.schedule_ack(control.now, u32::from(later > 0), Span::MAX);
-        (self.receiver.ack_now, self.receiver.ack_at) = owed;
+        (self.receiver.ack_now, self.receiver.ack_at) = pending;
         header
     }
 
     /// An empty segment just below the window, which the peer must answer (RFC 9293, 3.8.4). It
     /// serves for a closed window too, and leaves no byte beyond the window to keep track of.
     #[cold]
-    fn probe(&mut self, control: &Control<'_>, window: u64) -> Header {
-        self.owed.probe = false;
-        let mut header = self.header(control, self.recovery.cumulative(), window, false);
+    fn probe(&mut self, control: &Control<'_>, rcv_wnd: u64) -> Header {
+        self.pending.probe = false;
+        let mut header = self.header(control, self.recovery.snd_una(), rcv_wnd, false);
         header.seq = header.seq.wrapping_sub(1);
         header.ecn = crate::Codepoint::NotEct;
         header

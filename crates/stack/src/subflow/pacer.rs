@@ -48,7 +48,7 @@ impl Pacer {
 
     /// Nothing is ready, so the time that passes earns no credit.
     #[inline]
-    pub(super) fn rest(&mut self) {
+    pub(super) fn on_idle(&mut self) {
         (self.waiting, self.behind) = (false, false);
     }
 

@@ -46,10 +46,10 @@ impl Subflow {
         if self.state.is_opening() {
             self.handshake.send = true;
         } else if self.recovery.is_stalled() {
-            self.acquit_black_hole(control);
+            self.rule_out_black_hole(control);
             self.recovery.resend_all(control);
         } else if self.state != State::TimeWait {
-            self.owed.probe |= self.peer_window.probes > 0 || self.liveness.keepalives > 0;
+            self.pending.probe |= self.peer_window.probes > 0 || self.liveness.keepalives > 0;
             // The peer may be waiting for an acknowledgment that was lost with the link.
             let silence = control.now - self.liveness.last_heard;
             self.receiver.ack_now |= silence < control.config.user_timeout.into();
@@ -58,22 +58,22 @@ impl Subflow {
 
     /// Whether a SYN or a probe is due again because the last had no answer. A SYN-ACK does not
     /// count: its peer may never have existed.
-    pub(crate) fn is_asking_again(&self, now: Instant) -> bool {
+    pub(crate) fn is_retrying(&self, now: Instant) -> bool {
         match self.state {
             State::SynSent => self.handshake.send && self.handshake.timeouts > 0,
             _ => {
-                self.owed.probe
+                self.pending.probe
                     && (self.liveness.keepalives > 1 || self.liveness.waiting_since < now)
             }
         }
     }
 
     fn is_in_flight(&self, seq: u32) -> bool {
-        let cumulative = self.recovery.cumulative();
-        let offset = self.space.offset(seq, cumulative);
+        let snd_una = self.recovery.snd_una();
+        let offset = self.space.offset(seq, snd_una);
         // A SYN lies just below the window, and so does a probe.
         let probing = self.peer_window.probes > 0 || self.liveness.keepalives > 0;
-        let first = cumulative as i64 - i64::from(probing || self.state.is_opening());
-        self.state != State::Closed && (first..self.recovery.sent() as i64).contains(&offset)
+        let first = snd_una as i64 - i64::from(probing || self.state.is_opening());
+        self.state != State::Closed && (first..self.recovery.snd_nxt() as i64).contains(&offset)
     }
 }

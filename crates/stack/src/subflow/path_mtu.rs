@@ -24,7 +24,7 @@ const FOLLOWERS: u64 = 4;
 
 /// A path that carries less than both ends would.
 #[derive(Debug)]
-pub(super) struct Narrowing {
+pub(super) struct Pmtud {
     /// The size in use.
     mtu: u16,
     /// The largest that may still pass.
@@ -48,7 +48,7 @@ pub(super) struct Probe {
     pub(super) lost_alone: bool,
 }
 
-impl Narrowing {
+impl Pmtud {
     fn new(now: Instant, mtu: u16, high: u16) -> Self {
         let probe_at = if high > mtu { now } else { now + RAISE_INTERVAL };
         let (try_high, inconclusive) = (true, false);
@@ -83,7 +83,7 @@ impl Subflow {
     /// The largest packet that the path is believed to carry.
     pub(super) fn path_mtu(&self) -> u16 {
         let link = self.handshake.local_mss.saturating_add(self.headers_len());
-        self.recovery.narrowing.as_ref().map_or(link, |narrowing| narrowing.mtu)
+        self.recovery.pmtud.as_ref().map_or(link, |pmtud| pmtud.mtu)
     }
 
     /// A router has dropped data of ours, and passes no more than `mtu` bytes.
@@ -95,13 +95,13 @@ impl Subflow {
         }
         let mtu = mtu.max(floor);
         if mtu < self.packet_size() {
-            self.narrow(control, Narrowing::new(control.now, mtu, mtu));
+            self.apply_pmtud(control, Pmtud::new(control.now, mtu, mtu));
             self.recovery.resend_all(control);
-        } else if let Some(narrowing) = &mut self.recovery.narrowing
-            && mtu < narrowing.high
-            && narrowing.probe.is_some()
+        } else if let Some(pmtud) = &mut self.recovery.pmtud
+            && mtu < pmtud.high
+            && pmtud.probe.is_some()
         {
-            (narrowing.high, narrowing.try_high) = (mtu, true);
+            (pmtud.high, pmtud.try_high) = (mtu, true);
         }
     }
 
@@ -111,20 +111,20 @@ impl Subflow {
         if !self.handshake.detects_black_holes || self.peer_window.size == 0 {
             return;
         }
-        let (size, cumulative) = (self.packet_size(), self.recovery.cumulative());
-        let unused = self.mss().saturating_sub(self.sent().saturating_sub(cumulative));
+        let (size, snd_una) = (self.packet_size(), self.recovery.snd_una());
+        let unused = self.mss().saturating_sub(self.sent().saturating_sub(snd_una));
         let smaller = self.fallbacks().iter().find(|&&mtu| u64::from(mtu) + unused < size.into());
         let Some(&mtu) = smaller else { return };
         // An outage looks the same, so the first probe is of the size that was in use before.
         let former = self.size_before_stall().unwrap_or(size);
-        let narrowing = Narrowing::new(control.now, mtu, former);
-        self.narrow(control, Narrowing { stalled_at: Some(cumulative), ..narrowing });
+        let pmtud = Pmtud::new(control.now, mtu, former);
+        self.apply_pmtud(control, Pmtud { stalled_at: Some(snd_una), ..pmtud });
     }
 
     /// The present stall has turned out to have another cause.
-    pub(super) fn acquit_black_hole(&mut self, control: &mut Control<'_>) {
+    pub(super) fn rule_out_black_hole(&mut self, control: &mut Control<'_>) {
         if let Some(former) = self.size_before_stall() {
-            self.narrow(control, Narrowing::new(control.now, former, former));
+            self.apply_pmtud(control, Pmtud::new(control.now, former, former));
         }
     }
 
@@ -135,18 +135,18 @@ impl Subflow {
         &mut self,
         control: &mut Control<'_>,
         source: &impl Source,
-        window: u64,
+        rcv_wnd: u64,
         max_segments: u32,
     ) -> Option<Burst> {
         self.accept_delivered_probe(control);
         if let Some(mtu) = self.probe_size(control, source) {
             // Other data waits until the window has room for the probe.
-            let burst = self.next_with_size(control, source, window, mtu);
+            let burst = self.next_with_size(control, source, rcv_wnd, mtu);
             if burst.is_some() || !self.recovery.is_idle() {
                 return burst;
             }
         }
-        let burst = self.next_burst(control, source, window, max_segments)?;
+        let burst = self.next_burst(control, source, rcv_wnd, max_segments)?;
         if burst.retransmission {
             self.notice_lost_probe(control, burst.offset..burst.offset + u64::from(burst.len));
         }
@@ -155,63 +155,63 @@ impl Subflow {
 
     fn probe_size(&mut self, control: &Control<'_>, source: &impl Source) -> Option<u16> {
         let ceiling = self.ceiling();
-        let mtu = self.recovery.narrowing.as_mut()?.candidate(control.now, ceiling)?;
+        let mtu = self.recovery.pmtud.as_mut()?.candidate(control.now, ceiling)?;
         // Whole windows count: a flow that keeps one full never has that much of it free.
-        let windows = control.window().min(self.peer_window.size);
+        let windows = control.cwnd().min(self.peer_window.size);
         let most = windows.min(source.unsent()).min(source.usable_window());
         let fits = self.mss_at(mtu) + FOLLOWERS * self.mss() <= most;
         // Half of the peer's window may go as a short segment, which would be too large yet no probe.
         let stays_whole = self.mss_at(mtu) <= self.peer_window.size / 2;
-        (fits && stays_whole && self.recovery.is_calm()).then_some(mtu)
+        (fits && stays_whole && self.recovery.is_open()).then_some(mtu)
     }
 
     fn next_with_size(
         &mut self,
         control: &mut Control<'_>,
         source: &impl Source,
-        window: u64,
+        rcv_wnd: u64,
         mtu: u16,
     ) -> Option<Burst> {
         let (usual, larger) = (self.mss(), self.mss_at(mtu));
         self.recovery.mss = larger;
-        let burst = self.next_burst(control, source, window, 1);
+        let burst = self.next_burst(control, source, rcv_wnd, 1);
         self.recovery.mss = usual;
         if let Some(Burst { offset, .. }) = burst.filter(|burst| u64::from(burst.len) == larger) {
             let probe = Probe { range: offset..offset + larger, mtu, lost_alone: false };
-            self.recovery.narrowing.as_mut()?.probe = Some(probe);
+            self.recovery.pmtud.as_mut()?.probe = Some(probe);
         }
         burst
     }
 
     fn accept_delivered_probe(&mut self, control: &mut Control<'_>) {
-        let cumulative = self.recovery.cumulative();
-        if let Some(old) = &mut self.recovery.narrowing
-            && let Some(probe) = old.probe.take_if(|probe| probe.range.end <= cumulative)
+        let snd_una = self.recovery.snd_una();
+        if let Some(old) = &mut self.recovery.pmtud
+            && let Some(probe) = old.probe.take_if(|probe| probe.range.end <= snd_una)
         {
-            let raised = Narrowing::new(control.now, probe.mtu, old.high);
-            self.narrow(control, Narrowing { try_high: false, ..raised });
+            let raised = Pmtud::new(control.now, probe.mtu, old.high);
+            self.apply_pmtud(control, Pmtud { try_high: false, ..raised });
         }
     }
 
     /// Its loss costs no reduction, and so must be rarer than congestion, which takes a round trip
     /// for each segment of the window (RFC 4821, 7.6.2).
     fn notice_lost_probe(&mut self, control: &Control<'_>, resent: Range<u64>) {
-        let rtt = self.recovery.rtt.smoothed.unwrap_or_default();
-        let pause = rtt * (control.window() / self.mss()).max(PROBE_INTERVAL_RTTS);
+        let rtt = self.recovery.rtt.srtt.unwrap_or_default();
+        let pause = rtt * (control.cwnd() / self.mss()).max(PROBE_INTERVAL_RTTS);
         let overlaps =
             |probe: &mut Probe| resent.start < probe.range.end && probe.range.start < resent.end;
-        if let Some(narrowing) = &mut self.recovery.narrowing
-            && let Some(probe) = narrowing.probe.take_if(overlaps)
+        if let Some(pmtud) = &mut self.recovery.pmtud
+            && let Some(probe) = pmtud.probe.take_if(overlaps)
         {
-            narrowing.on_probe_lost(&probe, control.now + pause.max(PROBE_INTERVAL));
+            pmtud.on_probe_lost(&probe, control.now + pause.max(PROBE_INTERVAL));
         }
     }
 
     /// Changes the size in use. The window counts bytes and stays, unless it is still the initial
     /// one, which counts segments (RFC 5681, 3.1).
-    fn narrow(&mut self, control: &mut Control<'_>, narrowing: Narrowing) {
-        self.recovery.mss = self.mss_at(narrowing.mtu);
-        self.recovery.narrowing = (narrowing.mtu < self.ceiling()).then(|| Box::new(narrowing));
+    fn apply_pmtud(&mut self, control: &mut Control<'_>, pmtud: Pmtud) {
+        self.recovery.mss = self.mss_at(pmtud.mtu);
+        self.recovery.pmtud = (pmtud.mtu < self.ceiling()).then(|| Box::new(pmtud));
         let (flow, mss) = (control.flow_mut(), self.mss() as f64);
         let initial_window = (flow.initial_window / flow.mss).round() * mss;
         if flow.window == flow.initial_window {
@@ -221,8 +221,8 @@ impl Subflow {
     }
 
     fn size_before_stall(&self) -> Option<u16> {
-        let narrowing = self.recovery.narrowing.as_ref()?;
-        (narrowing.stalled_at == Some(self.recovery.cumulative())).then_some(narrowing.high)
+        let pmtud = self.recovery.pmtud.as_ref()?;
+        (pmtud.stalled_at == Some(self.recovery.snd_una())).then_some(pmtud.high)
     }
 
     /// By difference, so that whatever room was left for options stays.

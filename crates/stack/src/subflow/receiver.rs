@@ -14,7 +14,7 @@ const SPARE_RANGES: u64 = 256;
 
 /// The least window that deserves a segment of its own: twice the one that the peer knows of.
 #[inline]
-pub(crate) fn window_to_announce(advertised_edge: u64, received: u64) -> u64 {
+pub(crate) fn window_update_threshold(advertised_edge: u64, received: u64) -> u64 {
     (2 * advertised_edge.saturating_sub(received)).max(1)
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Receiver {
     /// Where the peer's FIN is, once seen.
     fin: Option<u64>,
     /// Last.ACK.sent.
-    pub(super) acknowledged: u64,
+    pub(super) last_ack_sent: u64,
     unacknowledged_segments: u32,
     pub(super) ack_now: bool,
     pub(super) ack_at: Instant,
@@ -50,7 +50,7 @@ impl Receiver {
             edge: 0,
             advertised: 0,
             fin: None,
-            acknowledged: 0,
+            last_ack_sent: 0,
             unacknowledged_segments: 0,
             ack_now: false,
             ack_at: Instant::NEVER,
@@ -72,7 +72,7 @@ impl Receiver {
 
     /// RCV.NXT.
     #[inline]
-    pub(super) fn next(&self) -> u64 {
+    pub(super) fn rcv_nxt(&self) -> u64 {
         self.received() + u64::from(self.is_finished())
     }
 
@@ -80,7 +80,7 @@ impl Receiver {
     /// right at the edge passes too: its acknowledgment counts even if its data does not fit.
     #[inline]
     pub(super) fn accepts(&self, seq: i64, len: u32) -> bool {
-        let next = self.next() as i64;
+        let next = self.rcv_nxt() as i64;
         seq + i64::from(len.max(1)) > next && seq <= next.max(self.edge as i64)
     }
 
@@ -173,13 +173,13 @@ impl Receiver {
     /// Whether `window` is so much more than the peer knows of that it deserves its own segment.
     #[inline]
     pub(super) fn wants_window_update(&self, window: u64) -> bool {
-        let least = self.window_to_announce();
+        let least = self.window_update_threshold();
         window >= least && self.expressible(window) >= least && !self.is_finished()
     }
 
     #[inline]
-    pub(super) fn window_to_announce(&self) -> u64 {
-        window_to_announce(self.advertised, self.received())
+    pub(super) fn window_update_threshold(&self) -> u64 {
+        window_update_threshold(self.advertised, self.received())
     }
 
     #[inline]
@@ -207,8 +207,8 @@ impl Receiver {
     /// Fills in the acknowledgment and the window, which settles any that was owed.
     #[inline]
     pub(super) fn stamp(&mut self, header: &mut Header, window: u64) {
-        self.acknowledged = self.next();
-        header.ack = self.space.number(self.acknowledged);
+        self.last_ack_sent = self.rcv_nxt();
+        header.ack = self.space.number(self.last_ack_sent);
         header.window = self.field(window);
         self.advertised = self.received() + (u64::from(header.window) << self.scale);
         self.edge = self.edge.max(self.advertised);

@@ -22,7 +22,7 @@ impl Subflow {
             in_flight: self.recovery.in_flight(),
             peer_window: self.peer_window.size,
             receive_window: self.receiver.edge.saturating_sub(self.received()),
-            rtt: rtt.smoothed.map(Into::into),
+            rtt: rtt.srtt.map(Into::into),
             latest_rtt: rtt.latest().map(Into::into),
             min_rtt: flow.min_rtt.map(Into::into),
             rto: rtt.rto().into(),

@@ -10,10 +10,10 @@ const MAX_RTO: Span = Span::from_secs(60);
 #[derive(Debug)]
 pub(super) struct RttEstimator {
     latest: Span,
-    pub(super) smoothed: Option<Span>,
+    pub(super) srtt: Option<Span>,
     /// [`Span::MAX`] before the first sample.
     pub(super) min: Span,
-    variation: Span,
+    rttvar: Span,
     min_rto: Span,
     rto: Span,
 }
@@ -22,9 +22,9 @@ impl RttEstimator {
     pub(super) fn new(min_rto: Span) -> Self {
         Self {
             latest: Span::ZERO,
-            smoothed: None,
+            srtt: None,
             min: Span::MAX,
-            variation: Span::ZERO,
+            rttvar: Span::ZERO,
             min_rto: min_rto.max(Span::from_micros(1)),
             rto: INITIAL_RTO,
         }
@@ -33,28 +33,28 @@ impl RttEstimator {
     /// Takes an unambiguous sample, which also ends any back-off (RFC 6298, 2 and 5).
     #[inline]
     pub(super) fn sample(&mut self, rtt: Span, flow: &mut Flow) {
-        let smoothed = match self.smoothed {
+        let srtt = match self.srtt {
             None => {
-                self.variation = rtt / 2;
+                self.rttvar = rtt / 2;
                 rtt
             }
             Some(old) => {
                 let error = (old - rtt).max(rtt - old);
-                self.variation = (self.variation * 3 + error) / 4;
+                self.rttvar = (self.rttvar * 3 + error) / 4;
                 (old * 7 + rtt) / 8
             }
         };
-        (self.latest, self.smoothed) = (rtt, Some(smoothed));
+        (self.latest, self.srtt) = (rtt, Some(srtt));
         self.min = self.min.min(rtt);
         // The minimum stands in for the RFC's clock granularity. With a sample from every ACK the
         // variation all but vanishes, and on a long path one delayed ACK would cause a timeout.
-        self.rto = (smoothed + (self.variation * 4).max(self.min_rto)).min(MAX_RTO);
-        (flow.smoothed_rtt, flow.min_rtt) = (self.smoothed, Some(self.min));
+        self.rto = (srtt + (self.rttvar * 4).max(self.min_rto)).min(MAX_RTO);
+        (flow.smoothed_rtt, flow.min_rtt) = (self.srtt, Some(self.min));
     }
 
     #[inline]
     pub(super) fn latest(&self) -> Option<Span> {
-        self.smoothed.map(|_| self.latest)
+        self.srtt.map(|_| self.latest)
     }
 
     #[inline]
@@ -72,8 +72,8 @@ impl RttEstimator {
     }
 
     pub(super) fn end_back_off(&mut self) {
-        let margin = (self.variation * 4).max(self.min_rto);
-        self.rto = self.smoothed.map_or(INITIAL_RTO, |smoothed| smoothed + margin).min(self.rto);
+        let margin = (self.rttvar * 4).max(self.min_rto);
+        self.rto = self.srtt.map_or(INITIAL_RTO, |srtt| srtt + margin).min(self.rto);
     }
 
     pub(super) fn fall_back(&mut self) {

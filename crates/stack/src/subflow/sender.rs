@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use longhaul_cc::Instant;
 
-use super::recovery::Urgent;
+use super::recovery::ForcedTx;
 use super::{Control, Subflow, pacer};
 use crate::{Burst, Flags, Segment};
 
@@ -52,27 +52,27 @@ impl Subflow {
     ) -> Option<(Range<u64>, Option<f64>)> {
         let has_new = self.fin.is_none() && (source.unsent() > 0 || source.is_closed());
         if !has_new && self.recovery.is_idle() {
-            self.recovery.note_application_limited(control.window());
-            self.pacer.rest();
+            self.recovery.note_application_limited(control.cwnd());
+            self.pacer.on_idle();
             return None;
         }
-        if let Some(urgent) = self.recovery.take_urgent()
-            && let Some(range) = self.urgent_range(control, source, urgent)
+        if let Some(forced) = self.recovery.take_forced()
+            && let Some(range) = self.forced_range(control, source, forced)
         {
             return Some((range, None));
         }
         self.recovery.restart_if_idle(control);
         self.pacer.hold_until(self.recovery.paused_until);
-        let room = self.recovery.room(control.config, control.window());
+        let room = self.recovery.room(control.config, control.cwnd());
         let mss = self.mss();
         if room < mss && room < source.unsent() {
             self.recovery.note_window_full();
-            self.pacer.rest();
+            self.pacer.on_idle();
             return None;
         }
 
         // The initial window leaves at once: the handshake's one sample is a poor guide.
-        let opening = (self.recovery.sent() as f64) < control.flow().initial_window;
+        let opening = (self.recovery.snd_nxt() as f64) < control.flow().initial_window;
         let rate = pacer::rate(control.flow(), control.config.pacing && !opening);
         let segments = max_segments.min(control.config.max_burst).max(1);
         let limit = (u64::from(segments) * mss)
@@ -87,7 +87,7 @@ impl Subflow {
             }),
         };
         let Some(range) = chosen else {
-            self.pacer.rest();
+            self.pacer.on_idle();
             return None;
         };
         let admitted = self.pacer.admits(control.now);
@@ -100,32 +100,32 @@ impl Subflow {
 
     /// One segment that neither the congestion window nor the pacer may hold back.
     #[cold]
-    fn urgent_range(
+    fn forced_range(
         &mut self,
         control: &Control<'_>,
         source: &impl Source,
-        urgent: Urgent,
+        forced: ForcedTx,
     ) -> Option<Range<u64>> {
         let mss = self.mss();
-        let range = match urgent {
-            Urgent::Head => self.recovery.head()?,
-            Urgent::FirstLost => self.recovery.next_lost()?,
-            Urgent::TailProbe => {
+        let range = match forced {
+            ForcedTx::Head => self.recovery.head()?,
+            ForcedTx::FirstLost => self.recovery.next_lost()?,
+            ForcedTx::TailProbe => {
                 // New data if there is any (RFC 8985, 7.3).
                 let range = self.new_range(control, source, mss, true).or_else(|| {
                     let tail = self.recovery.tail(self.fin.is_some())?;
-                    Some(self.cut(source, tail, mss))
+                    Some(self.truncate(source, tail, mss))
                 })?;
                 self.counters.tail_probes += 1;
                 self.recovery.on_tail_probe(&range);
                 return Some(range);
             }
         };
-        Some(self.cut(source, range, mss))
+        Some(self.truncate(source, range, mss))
     }
 
     /// The front of `range` with at most `limit` bytes of payload. A FIN takes no room.
-    fn cut(&self, source: &impl Source, range: Range<u64>, limit: u64) -> Range<u64> {
+    fn truncate(&self, source: &impl Source, range: Range<u64>, limit: u64) -> Range<u64> {
         let end = range.end.min(range.start + limit).min(source.contiguous_until(range.start));
         range.start..if self.fin == Some(end) { range.end } else { end }
     }
@@ -141,7 +141,8 @@ impl Subflow {
         let end = range.end.min(self.sent()).min(source.contiguous_until(range.start));
         let payload = end - range.start;
         let len = if payload <= limit { payload } else { limit - limit % self.mss() };
-        ((len > 0 || payload == 0) && source.may_retransmit()).then(|| self.cut(source, range, len))
+        ((len > 0 || payload == 0) && source.may_retransmit())
+            .then(|| self.truncate(source, range, len))
     }
 
     /// Up to `limit` new bytes, and the FIN if they are the last. A segment that is less than full
@@ -155,17 +156,17 @@ impl Subflow {
         probe: bool,
     ) -> Option<Range<u64>> {
         if self.fin.is_some() {
-            self.recovery.note_application_limited(control.window());
+            self.recovery.note_application_limited(control.cwnd());
             return None;
         }
-        let (start, unsent, mss) = (self.recovery.sent(), source.unsent(), self.mss());
+        let (start, unsent, mss) = (self.recovery.snd_nxt(), source.unsent(), self.mss());
         let usable = self.peer_window.edge.saturating_sub(start).min(source.usable_window());
         let most = unsent.min(usable).min(limit);
         let allow_short = if most == unsent {
             // Nagle's algorithm in Minshall's form: only an earlier short segment holds one back.
             control.config.nodelay
                 || source.is_final()
-                || self.short_segment_end <= self.recovery.cumulative()
+                || self.short_segment_end <= self.recovery.snd_una()
         } else {
             most == usable
                 && most < mss
@@ -177,7 +178,7 @@ impl Subflow {
             return Some(start..start + len + u64::from(fin));
         }
         if most == unsent {
-            self.recovery.note_application_limited(control.window());
+            self.recovery.note_application_limited(control.cwnd());
         } else if self.recovery.is_idle() && self.peer_window.probe_at == Instant::NEVER {
             let wait = self.recovery.rtt.backed_off(self.peer_window.probes);
             self.peer_window.probe_at = control.now + wait;
@@ -192,9 +193,9 @@ impl Subflow {
         source: &impl Source,
         range: Range<u64>,
         rate: Option<f64>,
-        window: u64,
+        rcv_wnd: u64,
     ) -> Burst {
-        let retransmission = range.start < self.recovery.sent();
+        let retransmission = range.start < self.recovery.snd_nxt();
         let data_end = if retransmission { self.sent() } else { range.start + source.unsent() };
         let len = range.end.min(data_end) - range.start;
         let new_data = !retransmission && len > 0;
@@ -208,7 +209,7 @@ impl Subflow {
             self.counters.retransmits += count;
         } else {
             self.peer_window.stop_probing();
-            self.owed.probe = false;
+            self.pending.probe = false;
             if len < count * self.mss() {
                 self.short_segment_end = range.end;
             }
@@ -221,7 +222,7 @@ impl Subflow {
         self.recovery.on_send(control, range.clone());
 
         // Built last, so that it can be written straight to where the caller wants it.
-        let mut header = self.header(control, range.start, window, new_data);
+        let mut header = self.header(control, range.start, rcv_wnd, new_data);
         header.flags.set(Flags::PSH, len > 0 && range.end >= data_end);
         header.flags.set(Flags::FIN, range.end > data_end);
         let (offset, len) = (range.start, len as u32);

@@ -9,19 +9,19 @@ use crate::{Config, Failure, Flags, Header, State};
 
 /// How long a subflow will go on giving nothing, unless a segment arrives.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Rest {
-    pub(crate) wait: Wait,
+pub(crate) struct Blocked {
+    pub(crate) reason: BlockedOn,
     /// A receive window below this needs no update.
-    pub(crate) window_to_announce: u64,
+    pub(crate) window_update_threshold: u64,
     pub(crate) deadline: Instant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Wait {
+pub(crate) enum BlockedOn {
     /// It is idle until it is offered data or a close.
     Data,
     /// This congestion window, or the pacer, holds back any full segment.
-    Congestion { window: f64 },
+    Congestion { cwnd: f64 },
 }
 
 impl Subflow {
@@ -42,17 +42,17 @@ impl Subflow {
 
     /// Whether `header` acknowledges as much as any segment has.
     pub(crate) fn is_latest_ack(&self, header: &Header) -> bool {
-        header.ack == self.space.number(self.recovery.cumulative())
+        header.ack == self.space.number(self.recovery.snd_una())
     }
 
     /// The offset of a segment that starts with this header.
     pub(crate) fn offset_of(&self, header: &Header) -> i64 {
-        self.receiver.space.offset(header.seq, self.receiver.next())
+        self.receiver.space.offset(header.seq, self.receiver.rcv_nxt())
     }
 
     /// The offset of a segment of ours that starts with this header.
     pub(crate) fn sent_offset_of(&self, header: &Header) -> u64 {
-        self.space.offset(header.seq, self.recovery.cumulative()).max(0) as u64
+        self.space.offset(header.seq, self.recovery.snd_una()).max(0) as u64
     }
 
     /// Keeps the connection's totals from falling when this subflow takes the place of `old`.
@@ -66,7 +66,7 @@ impl Subflow {
 
     /// Asks for a segment that any peer must answer.
     pub(crate) fn request_probe(&mut self) {
-        self.owed.probe = true;
+        self.pending.probe = true;
     }
 
     pub(crate) fn is_probing_window(&self) -> bool {
@@ -93,7 +93,7 @@ impl Subflow {
     /// All subflows share one window, whichever of them carried the news (RFC 8684, 3.3.4).
     #[inline]
     pub(crate) fn share_send_window(&mut self, size: u64) {
-        self.peer_window.edge = self.peer_window.edge.max(self.recovery.cumulative() + size);
+        self.peer_window.edge = self.peer_window.edge.max(self.recovery.snd_una() + size);
         self.peer_window.max_size = self.peer_window.max_size.max(size);
     }
 
@@ -126,22 +126,22 @@ impl Subflow {
 
     /// Why it has just given nothing, if the reason lasts. `window` is the congestion window.
     #[inline]
-    pub(crate) fn rest(&self, config: &Config, window: f64) -> Option<Rest> {
-        let owes = self.receiver.ack_now || self.owed.probe || self.owed.comes_first();
-        if self.state != State::Established || owes || self.recovery.has_urgent() {
+    pub(crate) fn blocked_state(&self, config: &Config, cwnd: f64) -> Option<Blocked> {
+        let has_pending = self.receiver.ack_now || self.pending.probe || self.pending.comes_first();
+        if self.state != State::Established || has_pending || self.recovery.has_forced() {
             return None;
         }
-        let wait = if self.pacer.deadline() != Instant::NEVER {
-            Wait::Congestion { window }
+        let reason = if self.pacer.deadline() != Instant::NEVER {
+            BlockedOn::Congestion { cwnd }
         } else if self.recovery.is_idle() {
-            Wait::Data
-        } else if self.recovery.room(config, window as i64 as u64) < self.mss() {
-            Wait::Congestion { window }
+            BlockedOn::Data
+        } else if self.recovery.room(config, cwnd as i64 as u64) < self.mss() {
+            BlockedOn::Congestion { cwnd }
         } else {
             return None;
         };
-        let window_to_announce = self.receiver.window_to_announce();
-        Some(Rest { wait, window_to_announce, deadline: self.deadline(config, true) })
+        let window_update_threshold = self.receiver.window_update_threshold();
+        Some(Blocked { reason, window_update_threshold, deadline: self.deadline(config, true) })
     }
 
     pub(crate) fn handshake_timeouts(&self) -> u32 {

@@ -36,13 +36,13 @@ impl Subflow {
                 return self.reset(self.timeout_failure());
             }
             self.liveness.on_keepalive(now);
-            self.owed.probe = true;
+            self.pending.probe = true;
         }
         if now >= self.peer_window.probe_at {
             self.peer_window.probe_at = Instant::NEVER;
             self.peer_window.probes = self.peer_window.probes.saturating_add(1);
             self.liveness.expect_answer(now);
-            self.owed.probe = true;
+            self.pending.probe = true;
         }
         self.receiver.ack_now |= now >= self.receiver.ack_at;
         if now >= self.recovery.deadline() {

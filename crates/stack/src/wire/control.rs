@@ -23,7 +23,7 @@ const SOLICITED_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0
 
 /// An IP address and the Ethernet address that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Station {
+pub(crate) struct Neighbour {
     pub(crate) ip: IpAddr,
     pub(crate) mac: Mac,
 }
@@ -33,12 +33,12 @@ pub(crate) struct Station {
 pub(crate) enum Message {
     /// `sender` asks who has `target`.
     Solicitation {
-        sender: Station,
+        sender: Neighbour,
         target: IpAddr,
     },
     /// A station says where it is, and whether that `overrides` what is known of it.
     Advertisement {
-        station: Station,
+        neighbour: Neighbour,
         overrides: bool,
     },
     /// A ping, whose data lies at `data` in the frame.
@@ -75,32 +75,32 @@ pub(crate) fn parse(frame: &[u8]) -> Result<Message, Rejection> {
 fn parse_arp(bytes: &[u8]) -> Result<Message, Rejection> {
     let arp = ArpPacket::from_slice(bytes).or(Err(Rejection::Malformed))?;
     let arp = arp.try_eth_ipv4().or(Err(Rejection::OtherProtocol))?;
-    let sender = Station { ip: arp.sender_ipv4.into(), mac: Mac(arp.sender_mac) };
+    let sender = Neighbour { ip: arp.sender_ipv4.into(), mac: Mac(arp.sender_mac) };
     match arp.operation {
         ArpOperation::REQUEST => {
             Ok(Message::Solicitation { sender, target: arp.target_ipv4.into() })
         }
-        ArpOperation::REPLY => Ok(Message::Advertisement { station: sender, overrides: true }),
+        ArpOperation::REPLY => Ok(Message::Advertisement { neighbour: sender, overrides: true }),
         _ => Err(Rejection::OtherProtocol),
     }
 }
 
 fn parse_icmpv6(packet: &Packet, bytes: &[u8]) -> Result<Message, Rejection> {
     let icmp = Icmpv6Slice::from_slice(bytes).or(Err(Rejection::Malformed))?;
-    let station =
-        |ip, mac: Option<Mac>| Station { ip, mac: mac.unwrap_or(packet.addresses.source_mac) };
+    let neighbour =
+        |ip, mac: Option<Mac>| Neighbour { ip, mac: mac.unwrap_or(packet.addresses.source_mac) };
     match icmp.icmp_type() {
         Icmpv6Type::EchoRequest(echo) => Ok(echo_request(packet, echo)),
         Icmpv6Type::NeighborSolicitation => {
             let (target, mac) = parse_discovery(packet, icmp.payload(), SOURCE_MAC_OPTION)?;
-            let sender = station(packet.addresses.source, mac);
+            let sender = neighbour(packet.addresses.source, mac);
             Ok(Message::Solicitation { sender, target })
         }
         Icmpv6Type::NeighborAdvertisement(flags) => {
             let (target, mac) = parse_discovery(packet, icmp.payload(), TARGET_MAC_OPTION)?;
             // RFC 4861, 7.2.5.
             let overrides = flags.r#override && mac.is_some();
-            Ok(Message::Advertisement { station: station(target, mac), overrides })
+            Ok(Message::Advertisement { neighbour: neighbour(target, mac), overrides })
         }
         _ => icmp_error::parse(packet.addresses, bytes).map(Message::Error),
     }
@@ -135,9 +135,9 @@ fn echo_request(packet: &Packet, echo: IcmpEchoHeader) -> Message {
 }
 
 /// Writes a frame in which `local` asks who has `target`, and returns its length.
-pub(crate) fn emit_solicitation(frame: &mut [u8], local: Station, target: IpAddr) -> usize {
+pub(crate) fn emit_solicitation(frame: &mut [u8], local: Neighbour, target: IpAddr) -> usize {
     let IpAddr::V6(target) = target else {
-        let unknown = Station { ip: target, mac: Mac::default() };
+        let unknown = Neighbour { ip: target, mac: Mac::default() };
         return emit_arp(frame, ArpOperation::REQUEST, local, unknown, Mac::BROADCAST);
     };
     // RFC 4291, 2.7.1.
@@ -147,7 +147,7 @@ pub(crate) fn emit_solicitation(frame: &mut [u8], local: Station, target: IpAddr
 }
 
 /// Writes a frame in which `local` answers `asker`, and returns its length.
-pub(crate) fn emit_advertisement(frame: &mut [u8], local: Station, asker: Station) -> usize {
+pub(crate) fn emit_advertisement(frame: &mut [u8], local: Neighbour, asker: Neighbour) -> usize {
     let IpAddr::V6(target) = local.ip else {
         return emit_arp(frame, ArpOperation::REPLY, local, asker, asker.mac);
     };
@@ -161,11 +161,11 @@ pub(crate) fn emit_advertisement(frame: &mut [u8], local: Station, asker: Statio
 
 /// Writes a frame that tells everybody where `local` is (RFC 5227, 2.3; RFC 4861, 7.2.6), and
 /// returns its length.
-pub(crate) fn emit_announcement(frame: &mut [u8], local: Station) -> usize {
+pub(crate) fn emit_announcement(frame: &mut [u8], local: Neighbour) -> usize {
     if local.ip.is_ipv4() {
         return emit_solicitation(frame, local, local.ip);
     }
-    emit_advertisement(frame, local, Station { ip: Ipv6Addr::UNSPECIFIED.into(), mac: local.mac })
+    emit_advertisement(frame, local, Neighbour { ip: Ipv6Addr::UNSPECIFIED.into(), mac: local.mac })
 }
 
 /// Writes the answer to a ping that came with `request`, and returns its length, which is no more
@@ -176,8 +176,8 @@ pub(crate) fn emit_echo_reply(
     echo: IcmpEchoHeader,
     data: &[u8],
 ) -> usize {
-    let local = Station { ip: request.destination, mac: request.destination_mac };
-    let addresses = between(local, Station { ip: request.source, mac: request.source_mac });
+    let local = Neighbour { ip: request.destination, mac: request.destination_mac };
+    let addresses = between(local, Neighbour { ip: request.source, mac: request.source_mac });
     let packet = Packet::new(addresses, icmp(&addresses), ICMP_HEADER_LEN + data.len());
     if addresses.is_ipv6() {
         let header = Icmpv6Header::new(Icmpv6Type::EchoReply(echo)).to_bytes();
@@ -191,11 +191,11 @@ pub(crate) fn emit_echo_reply(
 fn emit_arp(
     frame: &mut [u8],
     operation: ArpOperation,
-    sender: Station,
-    target: Station,
+    sender: Neighbour,
+    target: Neighbour,
     destination: Mac,
 ) -> usize {
-    let octets = |station: Station| match station.ip {
+    let octets = |neighbour: Neighbour| match neighbour.ip {
         IpAddr::V4(ip) => ip.octets(),
         IpAddr::V6(_) => [0; 4],
     };
@@ -214,8 +214,8 @@ fn emit_arp(
 
 fn emit_discovery(
     frame: &mut [u8],
-    local: Station,
-    destination: Station,
+    local: Neighbour,
+    destination: Neighbour,
     kind: Icmpv6Type,
     target: Ipv6Addr,
     option: u8,
@@ -258,12 +258,12 @@ fn icmp_sum(addresses: &Addresses, message: &[u8]) -> Sum {
 }
 
 /// A group with its Ethernet address (RFC 2464, 7).
-fn multicast(group: Ipv6Addr) -> Station {
+fn multicast(group: Ipv6Addr) -> Neighbour {
     let [.., a, b, c, d] = group.octets();
-    Station { ip: group.into(), mac: Mac([0x33, 0x33, a, b, c, d]) }
+    Neighbour { ip: group.into(), mac: Mac([0x33, 0x33, a, b, c, d]) }
 }
 
-fn between(source: Station, destination: Station) -> Addresses {
+fn between(source: Neighbour, destination: Neighbour) -> Addresses {
     Addresses {
         source_mac: source.mac,
         destination_mac: destination.mac,

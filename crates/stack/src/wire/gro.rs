@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::prediction::Prediction;
-use super::{Envelope, TcpFrame, parse_tcp, vlan};
+use super::{Endpoints, TcpFrame, parse_tcp, vlan};
 use crate::buffer::{Chunk, Pool};
 use crate::host::Capture;
 use crate::{BATCH, Direction, Flags, Instant, Segment};
@@ -26,7 +26,7 @@ pub(crate) enum Contents {
 /// Consecutive segments of one connection, verified, with their payload in one piece.
 #[derive(Debug)]
 pub(crate) struct Merged {
-    pub(crate) envelope: Envelope,
+    pub(crate) endpoints: Endpoints,
     pub(crate) segment: Segment,
     pub(crate) payload: Option<Chunk>,
 }
@@ -57,12 +57,12 @@ impl Merged {
             chunk.fill_from(bytes);
             chunk
         });
-        Self { envelope: parsed.envelope, segment: parsed.segment(), payload }
+        Self { endpoints: parsed.endpoints, segment: parsed.segment(), payload }
     }
 
     fn merge(&mut self, parsed: &TcpFrame, frame: &[u8]) -> bool {
         let Some(payload) = &mut self.payload else { return false };
-        self.envelope == parsed.envelope
+        self.endpoints == parsed.endpoints
             && parsed.payload.len() <= payload.room()
             && self.segment.merge(&parsed.segment())
             && payload.fill_from(&frame[parsed.payload.clone()]) > 0

@@ -1,7 +1,7 @@
 //! A burst on its way to the device, and its segmentation in software (GSO).
 
 use super::template::Template;
-use super::{Envelope, vlan};
+use super::{Endpoints, vlan};
 use crate::buffer::{Queue, Slices};
 use crate::checksum::Sum;
 use crate::host::Capture;
@@ -24,13 +24,13 @@ pub struct Gso<'a> {
 impl<'a> Gso<'a> {
     #[inline]
     pub(crate) fn new(
-        envelope: &Envelope,
+        endpoints: &Endpoints,
         burst: &'a Burst,
         buffer: &'a Queue,
         vlan: Option<u16>,
         capture: Option<(Instant, &'a mut Capture)>,
     ) -> Self {
-        let template = Template::new(envelope, &burst.header);
+        let template = Template::new(endpoints, &burst.header);
         let slices = buffer.range(burst.offset, burst.len as usize);
         Self { template, burst, vlan, capture, slice: &[], slices, index: 0, count: burst.count() }
     }
@@ -44,7 +44,7 @@ impl<'a> Gso<'a> {
     /// Writes the next segment into `buffer` as a whole frame, and returns its length. Its payload
     /// is summed as it is copied.
     #[inline(always)]
-    pub fn cut(&mut self, buffer: &mut [u8]) -> usize {
+    pub fn write_segment(&mut self, buffer: &mut [u8]) -> usize {
         let Self { burst, index, count, .. } = *self;
         let start = index * burst.segment_size;
         let len = burst.segment_size.min(burst.len - start) as usize;

@@ -64,7 +64,7 @@ impl fmt::Debug for Mac {
 /// The addresses and ports around a TCP segment. It goes by IPv4 if both addresses are IPv4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Envelope {
+pub struct Endpoints {
     /// The Ethernet address of the sender, or of the last router.
     pub source_mac: Mac,
     /// The Ethernet address of the next hop.
@@ -78,7 +78,7 @@ pub struct Envelope {
     traffic_class: u8,
 }
 
-impl Envelope {
+impl Endpoints {
     /// An envelope from `source` to `destination`.
     #[inline]
     pub fn new(
@@ -130,7 +130,7 @@ pub enum Rejection {
     #[non_exhaustive]
     BadChecksum {
         /// The addresses and ports that it claims.
-        envelope: Envelope,
+        endpoints: Endpoints,
         /// The acknowledgment number that it claims.
         ack: u32,
         /// Whether the field covers just the pseudo-header, as a sender leaves it for its network

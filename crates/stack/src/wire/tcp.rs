@@ -6,7 +6,7 @@ use std::ops::Range;
 use etherparse::{IpNumber, TcpHeaderSlice};
 
 use super::ip::Packet;
-use super::{Envelope, Rejection, options};
+use super::{Endpoints, Rejection, options};
 use crate::checksum::Sum;
 use crate::{Flags, Header, Segment};
 
@@ -23,7 +23,7 @@ pub(super) const CHECKSUM_AT: usize = 16;
 #[non_exhaustive]
 pub struct TcpFrame {
     /// Its addresses and ports.
-    pub envelope: Envelope,
+    pub endpoints: Endpoints,
     /// Its TCP header.
     pub header: Header,
     /// Where its payload lies in the frame.
@@ -46,7 +46,7 @@ pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
     }
     let bytes = &frame[payload.clone()];
     let tcp = TcpHeaderSlice::from_slice(bytes).or(Err(Rejection::Malformed))?;
-    let envelope = Envelope::new(
+    let endpoints = Endpoints::new(
         addresses.source_mac,
         addresses.destination_mac,
         SocketAddr::new(addresses.source, tcp.source_port()),
@@ -56,7 +56,7 @@ pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
     let pseudo_header = addresses.pseudo_header(protocol, bytes.len());
     if !(pseudo_header + Sum::of(bytes)).is_valid() {
         let unfinished = pseudo_header.fold() == Sum::of_u16(tcp.checksum()).fold();
-        return Err(Rejection::BadChecksum { envelope, ack, unfinished });
+        return Err(Rejection::BadChecksum { endpoints, ack, unfinished });
     }
     let mut header = Header {
         seq: tcp.sequence_number(),
@@ -67,5 +67,5 @@ pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
         ..Header::default()
     };
     options::parse(tcp.options(), &mut header)?;
-    Ok(TcpFrame { envelope, header, payload: payload.start + tcp.slice().len()..payload.end })
+    Ok(TcpFrame { endpoints, header, payload: payload.start + tcp.slice().len()..payload.end })
 }

@@ -4,7 +4,7 @@ use etherparse::IpNumber;
 
 use super::ip::{IPV4_CHECKSUM_AT, IPV4_LENGTH_AT, IPV6_LENGTH_AT, Packet};
 use super::tcp::{ACK_AT, CHECKSUM_AT, DATA_OFFSET_AT, FLAGS_AT, SEQ_AT, WINDOW_AT};
-use super::{ETHERNET_LEN, Envelope, MAX_HEADERS_LEN, headers_len, options, pad};
+use super::{ETHERNET_LEN, Endpoints, MAX_HEADERS_LEN, headers_len, options, pad};
 use crate::checksum::Sum;
 use crate::{Flags, Header};
 
@@ -14,8 +14,8 @@ use crate::{Flags, Header};
 ///
 /// If the payload does not fit an IP packet, or the result does not fit `frame`.
 /// [`MAX_HEADERS_LEN`] bytes beyond the payload are always enough.
-pub fn emit_tcp(frame: &mut [u8], envelope: &Envelope, header: &Header, payload: &[u8]) -> usize {
-    let mut template = Template::new(envelope, header);
+pub fn emit_tcp(frame: &mut [u8], endpoints: &Endpoints, header: &Header, payload: &[u8]) -> usize {
+    let mut template = Template::new(endpoints, header);
     assert!(template.len() - ETHERNET_LEN + payload.len() <= usize::from(u16::MAX));
     let sum = Sum::copying(&mut frame[template.len()..][..payload.len()], payload);
     template.stamp(frame, header.seq, header.flags, payload.len(), sum)
@@ -24,10 +24,10 @@ pub fn emit_tcp(frame: &mut [u8], envelope: &Envelope, header: &Header, payload:
 /// Writes a frame with no payload, and returns the IP packet in it.
 pub fn emit_ip<'a>(
     frame: &'a mut [u8; MAX_HEADERS_LEN],
-    envelope: &Envelope,
+    endpoints: &Endpoints,
     header: &Header,
 ) -> &'a [u8] {
-    let mut template = Template::new(envelope, header);
+    let mut template = Template::new(endpoints, header);
     template.stamp(frame, header.seq, header.flags, 0, Sum::default());
     &frame[ETHERNET_LEN..template.len()]
 }
@@ -48,20 +48,21 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    pub(crate) fn new(envelope: &Envelope, header: &Header) -> Self {
-        let addresses = envelope.addresses();
+    pub(crate) fn new(endpoints: &Endpoints, header: &Header) -> Self {
+        let addresses = endpoints.addresses();
         let ipv6 = addresses.is_ipv6();
         let mut bytes = [0; MAX_HEADERS_LEN];
         let tcp = &mut bytes[headers_len(ipv6)..];
         let fixed_len = Header::MIN_LEN as usize;
         let tcp_len = fixed_len + options::emit(header, &mut tcp[fixed_len..]);
-        put(tcp, 0, envelope.source.port().to_be_bytes());
-        put(tcp, 2, envelope.destination.port().to_be_bytes());
+        put(tcp, 0, endpoints.source.port().to_be_bytes());
+        put(tcp, 2, endpoints.destination.port().to_be_bytes());
         put(tcp, ACK_AT, header.ack.to_be_bytes());
         put(tcp, DATA_OFFSET_AT, [(tcp_len as u8 / 4) << 4]);
         put(tcp, WINDOW_AT, header.window.to_be_bytes());
         let tcp_sum = addresses.pseudo_header(IpNumber::TCP, tcp_len) + Sum::of(&tcp[..tcp_len]);
-        let (ecn, hop_limit, dscp) = (header.ecn, envelope.hop_limit, envelope.traffic_class >> 2);
+        let (ecn, hop_limit, dscp) =
+            (header.ecn, endpoints.hop_limit, endpoints.traffic_class >> 2);
         Packet { ecn, hop_limit, dscp, ..Packet::new(addresses, IpNumber::TCP, tcp_len) }
             .emit(&mut bytes);
         let ip_sum = (!Sum::of(&bytes[IPV4_CHECKSUM_AT..][..2]).fold()).into();

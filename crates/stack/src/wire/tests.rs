@@ -7,15 +7,15 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::{Codepoint, Flags, Header, Timestamps};
 
-fn envelope(ipv6: bool) -> Envelope {
+fn endpoints(ipv6: bool) -> Endpoints {
     let ends = if ipv6 { ["[fd00::1]:1", "[fd00::2]:2"] } else { ["10.0.0.1:1", "10.0.0.2:2"] };
     let [source, destination] = ends.map(|end| end.parse().unwrap());
-    Envelope::new(Mac([2; 6]), Mac([4; 6]), source, destination)
+    Endpoints::new(Mac([2; 6]), Mac([4; 6]), source, destination)
 }
 
 fn emit(ipv6: bool, header: &Header, payload: &[u8]) -> Vec<u8> {
     let mut frame = vec![0xee; MAX_HEADERS_LEN + payload.len()];
-    let len = emit_tcp(&mut frame, &envelope(ipv6), header, payload);
+    let len = emit_tcp(&mut frame, &endpoints(ipv6), header, payload);
     frame.truncate(len);
     frame
 }
@@ -59,7 +59,7 @@ proptest! {
     fn what_is_emitted_parses_back(ipv6: bool, header in headers(), payload in vec(any::<u8>(), 0..200)) {
         let frame = emit(ipv6, &header, &payload);
         let parsed = parse_tcp(&frame).unwrap();
-        prop_assert_eq!((parsed.envelope, parsed.header), (envelope(ipv6), header));
+        prop_assert_eq!((parsed.endpoints, parsed.header), (endpoints(ipv6), header));
         prop_assert_eq!(parsed.payload.start, headers_len(ipv6) + 20 + header.options_len() as usize);
         prop_assert_eq!(&frame[parsed.payload], &payload);
     }

@@ -43,7 +43,7 @@ fn a_thousand_idle_connections_that_had_large_windows_leave_a_new_stream_its_ful
 fn stalled_writers_stay_within_the_budget_whatever_the_size_of_their_writes() {
     const STREAMS: u64 = 12;
     for size in [100, 723, 2049, 4097, 8193, 16_385, 32_769, 65_536] {
-        for style in [Style::Copying, Style::Lending, Style::Halves] {
+        for style in [Style::Copying, Style::ZeroCopy, Style::Halves] {
             let (mut network, mut config) = (network(4 * MIB), Config::default());
             config.send_buffer = Some(2 * MIB);
             let mut open = |_| {

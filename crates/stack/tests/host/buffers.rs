@@ -77,7 +77,8 @@ fn buffers_stay_within_the_budget() {
 
 #[test]
 fn bulk_data_needs_next_to_no_packing_even_behind_a_hole() {
-    for (style, ipv6) in [(Style::Copying, false), (Style::Lending, true), (Style::Halves, false)] {
+    for (style, ipv6) in [(Style::Copying, false), (Style::ZeroCopy, true), (Style::Halves, false)]
+    {
         let mut network = Network::with(1024, 256, 1, |_| {});
         let mut configs = with_buffers(4 * MIB);
         (configs[0].initial_window, configs[0].pacing) = (2000, false);
@@ -98,7 +99,7 @@ fn bulk_data_needs_next_to_no_packing_even_behind_a_hole() {
 }
 
 #[test]
-fn streams_take_turns_at_a_full_ring() {
+fn streams_share_a_full_ring_round_robin() {
     let mut network = Network::with(256, 16, 1, |_| {});
     (network.delay, network.ring_interval) = (Span::from_micros(100), Span::from_micros(100));
     let mut transfers = [(); 4].map(|()| Transfer::new(0, network.connect_plainly(), u64::MAX));

@@ -8,7 +8,7 @@ use longhaul_stack::{Config, Direction, Flags, Instant, SocketError, Span, State
 use longhaul_testkit::forge::{self, Complaint};
 
 use crate::network::{
-    KIB, Network, address, envelope, exchange, header, host, host_config, mac, only_segment,
+    KIB, Network, address, endpoints, exchange, header, host, host_config, mac, only_segment,
     tcp_frame,
 };
 use crate::transfer::Transfer;
@@ -16,8 +16,8 @@ use crate::transfer::Transfer;
 const START: Instant = Instant::ZERO;
 
 fn syn(source: SocketAddr, destination: SocketAddr) -> Vec<u8> {
-    let envelope = wire::Envelope::new(mac(1), mac(2), source, destination);
-    tcp_frame(&envelope, &header(Flags::SYN, 100, 0), &[])
+    let endpoints = wire::Endpoints::new(mac(1), mac(2), source, destination);
+    tcp_frame(&endpoints, &header(Flags::SYN, 100, 0), &[])
 }
 
 /// Those that name no single machine.
@@ -67,7 +67,7 @@ fn the_local_address_is_the_one_given_or_called_or_else_one_in_the_peers_network
     host.listen("0.0.0.0:80".parse().unwrap(), Arc::default(), 1).unwrap();
     exchange(&mut host, START, &[]);
     let answer = exchange(&mut host, START, &[&syn(address(1, false, 1), second)]);
-    assert_eq!(only_segment(&answer).envelope.source, second);
+    assert_eq!(only_segment(&answer).endpoints.source, second);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_port_can_be_listened_on_while_it_has_connections_and_they_go_on() {
 fn a_reset_returns_a_passive_open_to_its_listener_unseen() {
     let mut host = host(host_config(2));
     let listener = host.listen(address(2, false, 80), Arc::default(), 1).unwrap();
-    let segment = |flags, seq| tcp_frame(&envelope(1), &header(flags, seq, 0), &[]);
+    let segment = |flags, seq| tcp_frame(&endpoints(1), &header(flags, seq, 0), &[]);
     exchange(&mut host, START, &[&segment(Flags::SYN, 100)]);
     exchange(&mut host, START, &[&segment(Flags::RST, 101)]);
     assert_eq!((host.connections(), host.poll_event(), host.accept(listener)), (0, None, None));
@@ -99,13 +99,13 @@ fn a_reset_returns_a_passive_open_to_its_listener_unseen() {
 }
 
 #[test]
-fn a_fin_for_another_port_is_reset_and_lends_no_window() {
+fn a_fin_for_another_port_is_reset_and_updates_no_window() {
     let mut network = Network::new();
     let streams = network.connect_plainly();
     let mut stale = header(Flags::FIN | Flags::ACK, 5, 77);
     stale.window = 63;
     let answer =
-        exchange(&mut network.hosts[1], network.now, &[&tcp_frame(&envelope(1), &stale, &[])]);
+        exchange(&mut network.hosts[1], network.now, &[&tcp_frame(&endpoints(1), &stale, &[])]);
     assert_eq!(only_segment(&answer).header.flags, Flags::RST);
     network.hosts[1].write(streams[1], &[0; 2 * 1448]);
     let sent = exchange(&mut network.hosts[1], network.now, &[]);

@@ -8,7 +8,7 @@ use longhaul_stack::{
 };
 
 use crate::network::{
-    Fate, MIB, Network, TestHost, address, envelope, exchange, header, host, host_config,
+    Fate, MIB, Network, TestHost, address, endpoints, exchange, header, host, host_config,
     only_segment, tcp_frame,
 };
 use crate::transfer::Transfer;
@@ -19,7 +19,7 @@ const SECOND: Span = Span::from_secs(1);
 /// Listens with a backlog of one, and fills that with a handshake that never ends.
 fn clog(host: &mut TestHost, now: Instant, config: Config) -> ListenerId {
     let listener = host.listen("[::]:80".parse().unwrap(), Arc::new(config), 1).unwrap();
-    let mut stranger = envelope(1);
+    let mut stranger = endpoints(1);
     stranger.source = address(77, false, 1);
     exchange(host, now, &[&tcp_frame(&stranger, &header(Flags::SYN, 0, 0), &[])]);
     listener
@@ -38,7 +38,7 @@ fn connect(network: &mut Network, ipv6: bool, client: Config, server: Config) ->
 fn third_segment(host: &mut TestHost, now: Instant, port: u16, mss: Option<u16>) -> Header {
     let mut syn = header(Flags::SYN, 100, 0);
     syn.mss = mss;
-    let answer = only_segment(&exchange(host, now, &[&tcp_frame(&envelope(port), &syn, &[])]));
+    let answer = only_segment(&exchange(host, now, &[&tcp_frame(&endpoints(port), &syn, &[])]));
     header(Flags::ACK, 101, answer.header.seq.wrapping_add(1))
 }
 
@@ -79,7 +79,7 @@ fn the_segment_size_is_rounded_down() {
         let listener = clog(&mut host, START, Config::default());
         let ack = third_segment(&mut host, START, 2, announced);
         assert_eq!(host.connections(), 1);
-        exchange(&mut host, START, &[&tcp_frame(&envelope(2), &ack, b"hello")]);
+        exchange(&mut host, START, &[&tcp_frame(&endpoints(2), &ack, b"hello")]);
         let stream = host.accept(listener).unwrap();
         assert_eq!((host.info(stream).mss, host.peek(stream)), (used, &b"hello"[..]));
     }
@@ -97,7 +97,7 @@ fn a_cookie_is_bound_to_its_ends_its_numbers_and_the_secret() {
     forgeries.push((2, with_options));
     for (port, forged) in &forgeries {
         assert!(
-            exchange(&mut host, START, &[&tcp_frame(&envelope(*port), forged, &[])]).is_empty()
+            exchange(&mut host, START, &[&tcp_frame(&endpoints(*port), forged, &[])]).is_empty()
         );
     }
     assert_eq!((host.accept(listener), host.stats().cookies_rejected), (None, 35));
@@ -117,7 +117,7 @@ fn a_cookie_expires() {
         let (ack, later) = (third_segment(&mut host, START, 2, None), START + SECOND * age);
         exchange(&mut host, later, &[]);
         third_segment(&mut host, later, 3, None);
-        exchange(&mut host, later, &[&tcp_frame(&envelope(2), &ack, &[])]);
+        exchange(&mut host, later, &[&tcp_frame(&endpoints(2), &ack, &[])]);
         assert_eq!(
             (host.stats().cookies_accepted, host.stats().cookies_rejected),
             (accepted, 1 - accepted)
@@ -130,8 +130,8 @@ fn a_full_queue_drops_syns_and_cookies_until_one_is_accepted() {
     let mut host = host(host_config(2));
     let listener = clog(&mut host, START, Config::default());
     let [first, second] = [2, 3]
-        .map(|port| tcp_frame(&envelope(port), &third_segment(&mut host, START, port, None), &[]));
-    let syn = tcp_frame(&envelope(4), &header(Flags::SYN, 0, 0), &[]);
+        .map(|port| tcp_frame(&endpoints(port), &third_segment(&mut host, START, port, None), &[]));
+    let syn = tcp_frame(&endpoints(4), &header(Flags::SYN, 0, 0), &[]);
     assert!(exchange(&mut host, START, &[&first, &second, &syn]).is_empty());
     assert_eq!((host.connections(), host.stats().backlog_overflows), (2, 2));
     host.accept(listener).unwrap();
@@ -164,7 +164,7 @@ fn a_client_connects_during_a_flood_that_leaves_no_state() {
     let mut network = Network::with(1024, 256, 1, |_| {});
     let remote = address(2, false, 80);
     let listener = network.hosts[1].listen(remote, Arc::default(), 128).unwrap();
-    let (mut accepted, mut spoofed) = (0, envelope(1));
+    let (mut accepted, mut spoofed) = (0, endpoints(1));
     spoofed.source_mac = crate::network::mac(66);
     for round in 0..200_u32 {
         for index in 0..100 {
@@ -187,14 +187,14 @@ fn a_cookie_is_still_good_after_a_repeated_syn_has_found_room() {
     let mut host = host(host_config(2));
     let listener = clog(&mut host, START, Config::default());
     let ack = third_segment(&mut host, START, 5, None);
-    let mut stranger = envelope(1);
+    let mut stranger = endpoints(1);
     stranger.source = address(77, false, 1);
     exchange(&mut host, START, &[&tcp_frame(&stranger, &header(Flags::RST, 1, 0), &[])]);
     assert_ne!(third_segment(&mut host, START, 5, None).ack, ack.ack);
 
-    let later = tcp_frame(&envelope(5), &header(Flags::ACK, 105, ack.ack), b"more");
+    let later = tcp_frame(&endpoints(5), &header(Flags::ACK, 105, ack.ack), b"more");
     assert!(exchange(&mut host, START, &[&later]).is_empty());
-    assert!(exchange(&mut host, START, &[&tcp_frame(&envelope(5), &ack, b"data")]).is_empty());
+    assert!(exchange(&mut host, START, &[&tcp_frame(&endpoints(5), &ack, b"data")]).is_empty());
     let stream = host.accept(listener).unwrap();
     assert_eq!((host.peek(stream), host.connections()), (&b"data"[..], 1));
 }
@@ -204,7 +204,7 @@ fn a_cookie_opens_one_connection_however_often_it_is_replayed() {
     let mut host = host(host_config(2));
     let listener = clog(&mut host, START, Config::default());
     let ack = third_segment(&mut host, START, 2, None);
-    let request = tcp_frame(&envelope(2), &ack, b"pay");
+    let request = tcp_frame(&endpoints(2), &ack, b"pay");
     exchange(&mut host, START, &[&request]);
     let stream = host.accept(listener).unwrap();
     host.release(START, stream);
@@ -222,9 +222,9 @@ fn a_source_that_was_sent_no_cookie_cannot_return_even_the_right_one() {
     let [mut oracle, mut host] = [(); 2].map(|()| host(host_config(2)));
     let listener = [&mut oracle, &mut host].map(|host| clog(host, START, Config::default()))[1];
     let guess = third_segment(&mut oracle, START, 2, None);
-    let mut other = envelope(2);
+    let mut other = endpoints(2);
     other.source = address(78, false, 2);
     exchange(&mut host, START, &[&tcp_frame(&other, &header(Flags::SYN, 0, 0), &[])]);
-    exchange(&mut host, START, &[&tcp_frame(&envelope(2), &guess, &[])]);
+    exchange(&mut host, START, &[&tcp_frame(&endpoints(2), &guess, &[])]);
     assert_eq!((host.accept(listener), host.stats().cookies_rejected), (None, 1));
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use longhaul_stack::wire::Envelope;
+use longhaul_stack::wire::Endpoints;
 use longhaul_stack::{Config, Flags, Host, HostStats, Instant, MemoryDevice, SocketError};
 use proptest::prelude::*;
 
 use crate::neighbours::ping;
 use crate::network::{
-    Fate, KIB, MIB, Network, address, cases, envelope, exchange, header, host, host_config, mac,
+    Fate, KIB, MIB, Network, address, cases, endpoints, exchange, header, host, host_config, mac,
     tcp_frame,
 };
 use crate::transfer::Transfer;
@@ -32,8 +32,8 @@ fn extend(frame: &[u8], kind: u8, rest: &[u8]) -> Vec<u8> {
 }
 
 fn syn(ipv6: bool) -> Vec<u8> {
-    let envelope = Envelope::new(mac(1), mac(2), address(1, ipv6, 1), address(2, ipv6, 80));
-    tcp_frame(&envelope, &header(Flags::SYN, 1, 0), &[])
+    let endpoints = Endpoints::new(mac(1), mac(2), address(1, ipv6, 1), address(2, ipv6, 80));
+    tcp_frame(&endpoints, &header(Flags::SYN, 1, 0), &[])
 }
 
 /// What a listening host answers, and its counters.
@@ -112,7 +112,7 @@ fn ipv4_options_are_skipped() {
     ip.options = [1, 1, 1, 0].into();
     let packet = ethernet.ip(etherparse::IpHeaders::Ipv4(ip, Default::default()));
     packet.tcp(1, 80, 1, u16::MAX).syn().write(&mut frame, &[]).unwrap();
-    let plain = tcp_frame(&envelope(1), &header(Flags::SYN, 1, 0), &[]);
+    let plain = tcp_frame(&endpoints(1), &header(Flags::SYN, 1, 0), &[]);
     assert_eq!(answer(None, &frame).0, [answer(None, &plain).0.remove(0)]);
 }
 

@@ -11,7 +11,7 @@ use proptest::sample::Index;
 use crate::icmp::too_big;
 use crate::neighbours::ping;
 use crate::network::{
-    KIB, Network, cases, envelope, exchange, header, host, host_config, tcp_frame,
+    KIB, Network, cases, endpoints, exchange, header, host, host_config, tcp_frame,
 };
 use crate::transfer::Transfer;
 
@@ -71,7 +71,7 @@ proptest! {
 
 #[test]
 fn repaired_frames_pass_the_checksums() {
-    let mut frame = tcp_frame(&envelope(1), &header(Flags::ACK, 1, 2), b"payload");
+    let mut frame = tcp_frame(&endpoints(1), &header(Flags::ACK, 1, 2), b"payload");
     frame[29] ^= 1;
     repair(&mut frame).unwrap();
     assert!(wire::parse_tcp(&frame).is_ok());
@@ -80,7 +80,7 @@ fn repaired_frames_pass_the_checksums() {
 #[test]
 fn fragments_and_damaged_segments_are_counted_and_not_answered() {
     let mut host = host(host_config(2));
-    let mut fragment = tcp_frame(&envelope(1), &header(Flags::SYN, 1, 0), b"payload");
+    let mut fragment = tcp_frame(&endpoints(1), &header(Flags::SYN, 1, 0), b"payload");
     let mut damaged = fragment.clone();
     fragment[20] = 0x20;
     repair(&mut fragment);

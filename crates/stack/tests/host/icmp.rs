@@ -96,9 +96,9 @@ fn an_error_must_quote_a_segment_that_is_on_its_way() {
         let [mut earlier, mut later, mut other_port] = [(); 3].map(|()| sent.clone());
         earlier.header.seq = sent.header.seq.wrapping_sub(1);
         later.header.seq = sent.header.seq.wrapping_add(1);
-        other_port.envelope.destination.set_port(81);
+        other_port.endpoints.destination.set_port(81);
         for quoted in [earlier, later, other_port] {
-            let frame = tcp_frame(&quoted.envelope, &quoted.header, &[]);
+            let frame = tcp_frame(&quoted.endpoints, &quoted.header, &[]);
             assert!(exchange(&mut host, START, &[&error(&frame, hard, 0)]).is_empty());
         }
         let mut damaged = error(&syn, hard, 0);

@@ -127,6 +127,6 @@ fn own_addresses_are_announced_when_the_link_returns() {
         assert!(exchange(&mut peer, Instant::ZERO, &[&sent[0][0], &sent[0][1]]).is_empty());
         peer.connect(Instant::ZERO, None, remote, Arc::default()).unwrap();
         let syn = only_segment(&exchange(&mut peer, Instant::ZERO, &[]));
-        assert_eq!(syn.envelope.destination_mac, mac(2));
+        assert_eq!(syn.endpoints.destination_mac, mac(2));
     }
 }

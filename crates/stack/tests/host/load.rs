@@ -8,7 +8,7 @@ use longhaul_stack::{Config, Event, Flags, Instant, ListenerId, Span, StreamId};
 
 use crate::neighbours::ping;
 use crate::network::{
-    Faults, KIB, MIB, Network, TestHost, address, envelope, exchange, header, host, host_config,
+    Faults, KIB, MIB, Network, TestHost, address, endpoints, exchange, header, host, host_config,
     mac, only_segment, tcp_frame,
 };
 use crate::transfer::{Style, Transfer};
@@ -25,9 +25,9 @@ fn answers(host: &mut TestHost, now: Instant, frame: &[u8], times: usize) -> usi
 fn accepted() -> (TestHost, StreamId, u32) {
     let mut host = host(host_config(2));
     let listener = host.listen(address(2, false, 80), Arc::default(), 1).unwrap();
-    let syn = tcp_frame(&envelope(1), &header(Flags::SYN, 0, 0), &[]);
+    let syn = tcp_frame(&endpoints(1), &header(Flags::SYN, 0, 0), &[]);
     let ack = only_segment(&exchange(&mut host, START, &[&syn])).header.seq.wrapping_add(1);
-    exchange(&mut host, START, &[&tcp_frame(&envelope(1), &header(Flags::ACK, 1, ack), &[])]);
+    exchange(&mut host, START, &[&tcp_frame(&endpoints(1), &header(Flags::ACK, 1, ack), &[])]);
     let stream = host.accept(listener).unwrap();
     (host, stream, ack)
 }
@@ -37,18 +37,18 @@ fn each_kind_of_reply_is_limited_for_each_sender() {
     let mut asker = host(host_config(1));
     asker.connect(START, None, address(2, false, 80), Arc::default()).unwrap();
     let arp = exchange(&mut asker, START, &[]).remove(0);
-    let stray = |envelope| tcp_frame(&envelope, &header(Flags::SYN, 0, 0), &[]);
+    let stray = |endpoints| tcp_frame(&endpoints, &header(Flags::SYN, 0, 0), &[]);
 
     let mut config = host_config(2);
     config.max_replies_per_second = 100;
     let mut host = host(config);
-    for frame in [stray(envelope(1)), ping(false, b""), arp] {
+    for frame in [stray(endpoints(1)), ping(false, b""), arp] {
         assert_eq!(answers(&mut host, START, &frame, 150), 100);
         assert_eq!(answers(&mut host, START + SECOND / 10, &frame, 20), 10);
     }
     assert_eq!((host.stats().resets_withheld, host.stats().answers_withheld), (60, 120));
     let others = (10..110).map(|number| {
-        let mut other = envelope(1);
+        let mut other = endpoints(1);
         other.source = address(number, false, 1);
         answers(&mut host, START + SECOND / 10, &stray(other), 1)
     });
@@ -58,7 +58,7 @@ fn each_kind_of_reply_is_limited_for_each_sender() {
 #[test]
 fn challenge_acks_are_limited_and_counted() {
     let (mut host, stream, _) = accepted();
-    let inexact_reset = tcp_frame(&envelope(1), &header(Flags::RST, 500, 0), &[]);
+    let inexact_reset = tcp_frame(&endpoints(1), &header(Flags::RST, 500, 0), &[]);
     assert_eq!(answers(&mut host, START, &inexact_reset, 100), 10);
     assert_eq!(answers(&mut host, START + SECOND, &inexact_reset, 1), 1);
     assert_eq!((host.info(stream).challenges_withheld, host.status(stream).error), (90, None));
@@ -68,9 +68,9 @@ fn challenge_acks_are_limited_and_counted() {
 fn resets_from_a_handshake_are_limited() {
     let mut host = host(host_config(2));
     host.listen(address(2, false, 80), Arc::default(), 1).unwrap();
-    let syn = tcp_frame(&envelope(1), &header(Flags::SYN, 0, 0), &[]);
+    let syn = tcp_frame(&endpoints(1), &header(Flags::SYN, 0, 0), &[]);
     let wrong = only_segment(&exchange(&mut host, START, &[&syn])).header.seq;
-    let ack = tcp_frame(&envelope(1), &header(Flags::ACK, 1, wrong), &[]);
+    let ack = tcp_frame(&endpoints(1), &header(Flags::ACK, 1, wrong), &[]);
     assert_eq!(answers(&mut host, START, &ack, 100), 10);
 }
 
@@ -81,7 +81,7 @@ fn out_of_order_pieces_are_limited_and_counted() {
         exchange(
             &mut host,
             START,
-            &[&tcp_frame(&envelope(1), &header(Flags::ACK, seq, ack), b"x")],
+            &[&tcp_frame(&endpoints(1), &header(Flags::ACK, seq, ack), b"x")],
         );
     }
     assert_eq!(host.info(stream).reassembly_overflows, 1000 - (256 + 63));
@@ -104,7 +104,7 @@ fn the_neighbour_table_is_bounded() {
 #[test]
 fn a_full_ring_drops_replies_and_counts_them() {
     let mut host = host(host_config(2));
-    let stray = tcp_frame(&envelope(1), &header(Flags::SYN, 0, 0), &[]);
+    let stray = tcp_frame(&endpoints(1), &header(Flags::SYN, 0, 0), &[]);
     assert_eq!(exchange(&mut host, START, &[&stray[..]; 100]).len(), 64);
     assert_eq!((host.stats().replies_dropped, host.pool().used()), (36, 0));
 }
@@ -120,7 +120,7 @@ fn under_memory_pressure_all_who_read_finish() {
                 config.mptcp = index % 7 == 0;
                 let streams = network.connect(index % 4 == 0, [config.clone(), config]);
                 let mut transfer = Transfer::new(index % 2, streams, 200 * KIB);
-                transfer.style = [Style::Copying, Style::Lending][index % 3 / 2];
+                transfer.style = [Style::Copying, Style::ZeroCopy][index % 3 / 2];
                 transfer
             })
             .collect();
@@ -217,7 +217,7 @@ fn released_streams_that_wait_for_a_fin_are_bounded() {
 }
 
 #[test]
-fn writers_that_take_turns_are_all_woken_and_the_host_sleeps_once_all_are_stuck() {
+fn writers_waiting_for_a_quantum_are_all_woken_and_the_host_sleeps_once_all_are_stuck() {
     const STUCK: usize = 12;
     let mut network = Network::with(256, 8, 1, |_| {});
     let streams: Vec<_> = (0..2 * STUCK).map(|_| network.connect_plainly()).collect();

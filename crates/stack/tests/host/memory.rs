@@ -6,7 +6,7 @@ use allocation_counter::measure;
 use longhaul_stack::{Config, Flags, Instant, Span};
 
 use crate::network::{
-    KIB, MIB, Network, TestHost, address, envelope, exchange, header, host, host_config,
+    KIB, MIB, Network, TestHost, address, endpoints, exchange, header, host, host_config,
     only_segment, tcp_frame,
 };
 use crate::transfer::{Style, Transfer};
@@ -44,7 +44,7 @@ fn deliver(network: &mut Network, mut transfer: Transfer) {
 
 #[test]
 fn a_steady_transfer_allocates_nothing() {
-    for (style, frames) in [(Style::Copying, 1024), (Style::Halves, 1024), (Style::Lending, 32)] {
+    for (style, frames) in [(Style::Copying, 1024), (Style::Halves, 1024), (Style::ZeroCopy, 32)] {
         let mut network = Network::with(frames, 128, 1, |_| {});
         let mut config = Config::default();
         (config.receive_buffer, config.send_buffer) = (Some(256 * KIB), Some(256 * KIB));
@@ -117,13 +117,13 @@ fn a_crowd_of_writers_shares_a_full_device_evenly_and_queues_little() {
     let mut run = |rounds| {
         for _ in 0..rounds {
             // As an engine does, take more turns at once for as long as the host asks for them.
-            for turn in 0.. {
+            for iteration in 0.. {
                 transfers.iter_mut().for_each(|bulk| bulk.write_all_that_fits(&mut network.hosts));
                 network.hosts[0].transmit(network.now);
                 if network.hosts[0].poll_timeout().is_none_or(|due| due > network.now) {
                     break;
                 }
-                assert!(turn < 100, "the host spins");
+                assert!(iteration < 100, "the host spins");
             }
             carry(&mut network);
             transfers.iter_mut().for_each(|bulk| bulk.read_all(network.now, &mut network.hosts));
@@ -140,7 +140,7 @@ fn a_crowd_of_writers_shares_a_full_device_evenly_and_queues_little() {
 
 #[test]
 fn tiny_writes_and_segments_take_little_memory() {
-    for style in [Style::Copying, Style::Lending, Style::Halves] {
+    for style in [Style::Copying, Style::ZeroCopy, Style::Halves] {
         let mut network = Network::new();
         let mut config = Config::default();
         config.nodelay = true;
@@ -163,9 +163,9 @@ fn tiny_writes_and_segments_take_little_memory() {
 fn scattered_single_bytes_cost_about_the_window() {
     let mut server: TestHost = host(host_config(2));
     server.listen(address(2, false, 80), Arc::default(), 1).unwrap();
-    server.set_neighbour(Instant::ZERO, envelope(1).source.ip(), envelope(1).source_mac);
+    server.set_neighbour(Instant::ZERO, endpoints(1).source.ip(), endpoints(1).source_mac);
     let mut send = |flags, seq, ack, payload: &[u8]| {
-        let frame = tcp_frame(&envelope(1), &header(flags, seq, ack), payload);
+        let frame = tcp_frame(&endpoints(1), &header(flags, seq, ack), payload);
         only_segment(&exchange(&mut server, Instant::ZERO, &[&frame])).header
     };
     let answer = send(Flags::SYN, 0, 0, &[]);

@@ -159,7 +159,7 @@ fn a_distant_peer_needs_a_gateway() {
     let (mut client, mut gateway) = (host(config), host(host_config(2)));
     connect(&mut client, remote).unwrap();
     let reply = exchange(&mut gateway, START, &[&exchange(&mut client, START, &[])[0]]);
-    let syn = only_segment(&exchange(&mut client, START, &[&reply[0]])).envelope;
+    let syn = only_segment(&exchange(&mut client, START, &[&reply[0]])).endpoints;
     assert_eq!((syn.destination_mac, syn.destination), (mac(2), remote));
 }
 
@@ -175,7 +175,7 @@ fn an_externally_resolved_host_asks_its_owner_and_answers_only_tcp() {
     );
     assert_eq!(host.poll_event(), Some(Event::Resolve(remote.ip())));
     host.set_neighbour(START, remote.ip(), mac(7));
-    assert_eq!(only_segment(&exchange(&mut host, START, &[])).envelope.destination_mac, mac(7));
+    assert_eq!(only_segment(&exchange(&mut host, START, &[])).endpoints.destination_mac, mac(7));
 }
 
 #[test]
@@ -263,7 +263,7 @@ fn only_an_advertisement_that_overrides_changes_a_known_address() {
             .write(&mut advertisement, &[&octets(2), option].concat())
             .unwrap();
         let syn = only_segment(&exchange(&mut host, START, &[&advertisement]));
-        assert_eq!(syn.envelope.destination_mac, mac(expected), "{known} {flags:?}");
+        assert_eq!(syn.endpoints.destination_mac, mac(expected), "{known} {flags:?}");
     }
 }
 

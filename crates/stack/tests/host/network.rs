@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use longhaul_stack::wire::{self, Envelope, Mac, TcpFrame};
+use longhaul_stack::wire::{self, Endpoints, Mac, TcpFrame};
 use longhaul_stack::{
     Config, Flags, Header, Host, HostConfig, Instant, MemoryDevice, Span, StreamId,
 };
@@ -66,8 +66,8 @@ pub(crate) fn header(flags: Flags, seq: u32, ack: u32) -> Header {
 }
 
 /// From `port` of host 1 to port 80 of host 2, by IPv4.
-pub(crate) fn envelope(port: u16) -> Envelope {
-    Envelope::new(mac(1), mac(2), address(1, false, port), address(2, false, 80))
+pub(crate) fn endpoints(port: u16) -> Endpoints {
+    Endpoints::new(mac(1), mac(2), address(1, false, port), address(2, false, 80))
 }
 
 pub(crate) fn only_segment(frames: &[Vec<u8>]) -> TcpFrame {

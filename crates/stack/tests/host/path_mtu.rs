@@ -13,7 +13,7 @@ use crate::transfer::{Transfer, pattern};
 const SECOND: Span = Span::from_secs(1);
 
 /// Drops packets above `mtu`, and names `reported` to the sender. Returns a count of those dropped.
-fn narrow(network: &mut Network, mtu: usize, reported: Option<u32>) -> Rc<Cell<u32>> {
+fn limit_mtu(network: &mut Network, mtu: usize, reported: Option<u32>) -> Rc<Cell<u32>> {
     let dropped = Rc::new(Cell::new(0));
     let count = dropped.clone();
     network.middlebox = Box::new(move |_, frame| {
@@ -47,7 +47,7 @@ fn slow() -> Config {
 }
 
 #[test]
-fn a_narrow_link_costs_one_round_trip_and_no_reduction() {
+fn a_smaller_path_mtu_costs_one_round_trip_and_no_reduction() {
     for (ipv6, sack, detection) in [
         (false, true, LossDetection::RackTlp),
         (true, true, LossDetection::RackTlp),
@@ -59,7 +59,7 @@ fn a_narrow_link_costs_one_round_trip_and_no_reduction() {
         (config.sack, config.loss_detection) = (sack, detection);
         let (mut network, streams, mut transfer) = connected(ipv6, config);
         assert_eq!(network.hosts[0].info(streams[0]).path_mtu, 1500);
-        let (dropped, start) = (narrow(&mut network, 1400, Some(1400)), network.now);
+        let (dropped, start) = (limit_mtu(&mut network, 1400, Some(1400)), network.now);
         send(&mut network, streams[0], &mut transfer, 13_000);
         assert!(network.now - start <= network.delay * 4, "{:?}", network.now - start);
         let info = send(&mut network, streams[0], &mut transfer, MIB);
@@ -71,13 +71,13 @@ fn a_narrow_link_costs_one_round_trip_and_no_reduction() {
 }
 
 #[test]
-fn a_path_that_narrows_in_mid_transfer_keeps_its_window() {
+fn a_path_mtu_that_falls_in_mid_transfer_keeps_cwnd() {
     for algorithm in ["cubic", "bbr", "reno"] {
         let mut config = slow();
         config.algorithm = algorithm.parse().unwrap();
         let (mut network, streams, mut transfer) = connected(false, config);
         send(&mut network, streams[0], &mut transfer, MIB);
-        narrow(&mut network, 1000, Some(1000));
+        limit_mtu(&mut network, 1000, Some(1000));
         let info = send(&mut network, streams[0], &mut transfer, MIB);
         assert_eq!((info.path_mtu, info.counters.congestion_events), (1000, 0), "{algorithm}");
     }
@@ -87,7 +87,7 @@ fn a_path_that_narrows_in_mid_transfer_keeps_its_window() {
 fn jumbo_segments_shrink_and_so_does_their_initial_window() {
     let mut network = Network::with(256, 64, 1, |config| config.mtu = 9000);
     let streams = network.connect_plainly();
-    narrow(&mut network, 1500, Some(1500));
+    limit_mtu(&mut network, 1500, Some(1500));
     let mut transfer = Transfer::new(0, streams, MIB);
     transfer.write_all_that_fits(&mut network.hosts);
     network.run_for(network.delay * 3 / 2);
@@ -107,7 +107,7 @@ fn reports_are_kept_within_the_floors_and_never_raise_the_size() {
         (true, 1 << 20, 1500),
     ] {
         let (mut network, streams, mut transfer) = connected(ipv6, Config::default());
-        narrow(&mut network, 1495, Some(reported));
+        limit_mtu(&mut network, 1495, Some(reported));
         transfer.len = 20 * KIB;
         transfer.write_all_that_fits(&mut network.hosts);
         network.run_for(Span::from_millis(100));
@@ -118,7 +118,7 @@ fn reports_are_kept_within_the_floors_and_never_raise_the_size() {
 #[test]
 fn a_larger_size_is_tried_after_ten_minutes() {
     let (mut network, streams, mut transfer) = connected(true, slow());
-    let dropped = narrow(&mut network, 1300, Some(1300));
+    let dropped = limit_mtu(&mut network, 1300, Some(1300));
     send(&mut network, streams[0], &mut transfer, MIB);
     let at_first = dropped.get();
     network.run_for(SECOND * 590);
@@ -130,10 +130,10 @@ fn a_larger_size_is_tried_after_ten_minutes() {
     assert_eq!((dropped.get() - at_first, info.path_mtu), (1, 1300));
     assert_eq!(info.counters.congestion_events, 0);
 
-    narrow(&mut network, 1420, Some(1420));
+    limit_mtu(&mut network, 1420, Some(1420));
     network.run_for(SECOND * 601);
     assert_eq!(send(&mut network, streams[0], &mut transfer, 4 * MIB).path_mtu, 1420);
-    narrow(&mut network, 1500, None);
+    limit_mtu(&mut network, 1500, None);
     network.run_for(SECOND * 601);
     let info = send(&mut network, streams[0], &mut transfer, MIB);
     assert_eq!((info.path_mtu, info.mss), (1500, 1428));
@@ -148,7 +148,7 @@ fn a_black_hole_is_escaped_and_its_exact_size_found() {
         let mut config = slow();
         config.sack = sack;
         let (mut network, streams, mut transfer) = connected(ipv6, config);
-        let (_, start) = (narrow(&mut network, mtu, None), network.now);
+        let (_, start) = (limit_mtu(&mut network, mtu, None), network.now);
         let escaped = send(&mut network, streams[0], &mut transfer, 20 * KIB);
         assert!(network.now - start < SECOND * 4, "{mtu}: {:?}", network.now - start);
         let info = send(&mut network, streams[0], &mut transfer, 24 * MIB);
@@ -165,7 +165,8 @@ fn a_lost_probe_is_followed_by_a_round_trip_of_pause_for_each_segment_of_the_win
     let mut network = Network::new();
     network.delay = Span::from_millis(10);
     let streams = network.connect(false, [slow(), slow()]);
-    let (dropped, mut transfer) = (narrow(&mut network, 1300, None), Transfer::new(0, streams, 0));
+    let (dropped, mut transfer) =
+        (limit_mtu(&mut network, 1300, None), Transfer::new(0, streams, 0));
     send(&mut network, streams[0], &mut transfer, KIB);
     send(&mut network, streams[0], &mut transfer, 2 * KIB);
     transfer.len += 100 * MIB;
@@ -188,13 +189,13 @@ fn a_flow_that_keeps_the_peers_window_full_still_probes() {
     let mut network = Network::new();
     network.delay = Span::from_millis(10);
     let streams = network.connect(false, [slow(), slow()]);
-    narrow(&mut network, 1300, None);
+    limit_mtu(&mut network, 1300, None);
     let info = send(&mut network, streams[0], &mut Transfer::new(0, streams, 0), 8 * MIB);
     assert_eq!(info.path_mtu, 1300);
 }
 
 #[test]
-fn undoing_a_timeout_after_the_path_has_narrowed_gives_no_false_round_trip() {
+fn undoing_a_timeout_after_the_path_mtu_has_fallen_gives_no_false_round_trip() {
     let (mut network, streams, _) = connected(false, Config::default());
     let (start, [sender, receiver]) = (network.now, &mut network.hosts);
     let min_rtt = sender.info(streams[0]).min_rtt;
@@ -245,7 +246,7 @@ fn each_subflow_has_its_own_size() {
         let (mut network, streams, mut transfer) = connected(false, config);
         let first = network.hosts[0].addresses(streams[0]).0;
         network.middlebox = Box::new(move |_, frame| match wire::parse_tcp(frame) {
-            Ok(tcp) if frame.len() > 1314 && tcp.envelope.source == first => {
+            Ok(tcp) if frame.len() > 1314 && tcp.endpoints.source == first => {
                 reported.map_or(Fate::Drop, |mtu| Fate::Answer(too_big(frame, mtu)))
             }
             _ => Fate::Pass,
@@ -276,7 +277,7 @@ proptest! {
         (network.faults.loss, network.faults.reordering) = (loss, loss);
         for (mtu, reported, pause) in phases {
             let mtu = if ipv6 { mtu.max(1280) } else { mtu };
-            narrow(&mut network, mtu, reported.then_some(mtu as u32));
+            limit_mtu(&mut network, mtu, reported.then_some(mtu as u32));
             let info = send(&mut network, streams[0], &mut transfer, 300 * KIB);
             prop_assert!(info.subflows.len() > 1 || usize::from(info.path_mtu) <= mtu);
             network.run_for(SECOND * pause);

@@ -17,7 +17,7 @@ fn rewrite(mut change: impl FnMut(&mut Header) + 'static) -> Middlebox {
     Box::new(move |side, frame| match wire::parse_tcp(frame) {
         Ok(mut tcp) if side == 1 => {
             change(&mut tcp.header);
-            Fate::Replace(tcp_frame(&tcp.envelope, &tcp.header, &frame[tcp.payload]))
+            Fate::Replace(tcp_frame(&tcp.endpoints, &tcp.header, &frame[tcp.payload]))
         }
         _ => Fate::Pass,
     })
@@ -95,7 +95,7 @@ fn a_window_that_shrinks_to_nothing_over_data_in_flight_is_waited_out() {
             frozen_at.set(Some(ack));
             let mut answer = crate::network::header(Flags::ACK, tcp.header.ack, ack);
             answer.window = 0;
-            Fate::Answer(tcp_frame(&tcp.envelope.reversed(), &answer, &[]))
+            Fate::Answer(tcp_frame(&tcp.endpoints.reversed(), &answer, &[]))
         }
         _ => Fate::Pass,
     });

@@ -11,7 +11,7 @@ use longhaul_stack::{
 };
 
 use crate::network::{
-    KIB, MIB, Network, TestHost, address, envelope, exchange, header, host, host_config, mac,
+    KIB, MIB, Network, TestHost, address, endpoints, exchange, header, host, host_config, mac,
     only_segment, tcp_frame,
 };
 use crate::transfer::{Transfer, pattern};
@@ -25,7 +25,7 @@ fn events(host: &mut TestHost) -> Vec<Event> {
 }
 
 fn syn(port: u16) -> Vec<u8> {
-    tcp_frame(&envelope(port), &header(Flags::SYN, 100, 0), &[])
+    tcp_frame(&endpoints(port), &header(Flags::SYN, 100, 0), &[])
 }
 
 /// An IPv4 frame as a kernel hands it to a card that is to finish the checksum.
@@ -50,19 +50,19 @@ fn a_closed_port_refuses() {
 #[test]
 fn a_stray_segment_is_reset_unless_it_is_a_reset_or_not_ours() {
     let mut host = host(host_config(2));
-    let stray = |envelope, flags| tcp_frame(&envelope, &header(flags, 5, 77), b"abc");
-    let reset = only_segment(&exchange(&mut host, START, &[&stray(envelope(1), Flags::ACK)]));
-    assert_eq!(reset.envelope, envelope(1).reversed());
+    let stray = |endpoints, flags| tcp_frame(&endpoints, &header(flags, 5, 77), b"abc");
+    let reset = only_segment(&exchange(&mut host, START, &[&stray(endpoints(1), Flags::ACK)]));
+    assert_eq!(reset.endpoints, endpoints(1).reversed());
     assert_eq!((reset.header.flags, reset.header.seq), (Flags::RST, 77));
 
-    let [mut other_host, mut other_mac, mut broadcast] = [envelope(1); 3];
+    let [mut other_host, mut other_mac, mut broadcast] = [endpoints(1); 3];
     other_host.destination = address(3, false, 80);
     other_mac.destination_mac = mac(3);
     broadcast.source = address(255, false, 1);
-    for envelope in [other_host, other_mac, broadcast] {
-        assert!(exchange(&mut host, START, &[&stray(envelope, Flags::SYN)]).is_empty());
+    for endpoints in [other_host, other_mac, broadcast] {
+        assert!(exchange(&mut host, START, &[&stray(endpoints, Flags::SYN)]).is_empty());
     }
-    assert!(exchange(&mut host, START, &[&stray(envelope(1), Flags::RST)]).is_empty());
+    assert!(exchange(&mut host, START, &[&stray(endpoints(1), Flags::RST)]).is_empty());
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn time_wait_is_bounded_and_keeps_its_guard() {
     let guard = Arc::new(());
     for _ in 0..5 {
         let streams = network.connect_plainly();
-        network.hosts[0].hold_until_gone(streams[0], Box::new(guard.clone()));
+        network.hosts[0].attach_guard(streams[0], Box::new(guard.clone()));
         for (side, stream) in streams.into_iter().enumerate() {
             network.hosts[side].release(network.now, stream);
             network.run_for(SECOND);
@@ -272,7 +272,7 @@ fn segments_of_one_batch_are_acknowledged_together() {
     host.listen(address(2, false, 80), Arc::default(), 1).unwrap();
     let ack = only_segment(&exchange(&mut host, START, &[&syn(1)])).header.seq.wrapping_add(1);
     let data = |index: u32| {
-        tcp_frame(&envelope(1), &header(Flags::ACK, 101 + 536 * index, ack), &[0; 536])
+        tcp_frame(&endpoints(1), &header(Flags::ACK, 101 + 536 * index, ack), &[0; 536])
     };
     let mut damaged = data(5);
     damaged[100] ^= 1;

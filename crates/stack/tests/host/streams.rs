@@ -48,7 +48,7 @@ fn applications() -> impl Strategy<Value = (Style, u64, usize)> {
         (0..100_000_u64, Just(3000)),
         (0..600_000_u64, Just(70_000))
     ];
-    (select(&[Style::Copying, Style::Lending, Style::Halves][..]), sizes)
+    (select(&[Style::Copying, Style::ZeroCopy, Style::Halves][..]), sizes)
         .prop_map(|(style, (len, largest))| (style, len, largest))
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn pattern(offset: u64, len: usize) -> &'static [u8] {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Style {
     Copying,
-    Lending,
+    ZeroCopy,
     /// Through queues outside the hosts, as from another thread.
     Halves,
 }
@@ -55,7 +55,7 @@ impl Transfer {
         let data = pattern(self.written, wanted.min((self.len - self.written) as usize));
         let len = match self.style {
             Style::Copying => host.write(stream, data),
-            Style::Lending => {
+            Style::ZeroCopy => {
                 let mut rest = data;
                 host.write_with(stream, data.len(), |room| {
                     std::io::Read::read(&mut rest, room).unwrap()
@@ -73,7 +73,7 @@ impl Transfer {
         let target = &mut self.target[..wanted.min(1 << 16)];
         let len = match self.style {
             Style::Copying => host.read(now, stream, target),
-            Style::Lending => {
+            Style::ZeroCopy => {
                 let len = host.peek(stream).len().min(target.len());
                 target[..len].copy_from_slice(&host.peek(stream)[..len]);
                 host.consume(now, stream, len);

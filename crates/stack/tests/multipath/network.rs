@@ -150,7 +150,7 @@ impl<'a> Network<'a> {
     pub(crate) fn run_for(&mut self, span: Span) {
         let end = self.now + span;
         loop {
-            [CLIENT, SERVER].into_iter().for_each(|side| self.serve(side));
+            [CLIENT, SERVER].into_iter().for_each(|side| self.poll_host(side));
             let timers = self.ends.iter().filter_map(|end| end.connection.as_ref()?.poll_timeout());
             let next = timers.chain(self.in_flight.keys().next().map(|key| key.0)).min();
             let Some(next) = next.filter(|next| *next <= end) else { return };
@@ -190,7 +190,7 @@ impl<'a> Network<'a> {
     }
 
     /// Plays the application, runs the timers and sends.
-    fn serve(&mut self, side: usize) {
+    fn poll_host(&mut self, side: usize) {
         let (now, setup) = (self.now, SubflowSetup::new(1460, self.next_seed()));
         let end = &mut self.ends[side];
         let Some(connection) = &mut end.connection else { return };
@@ -201,7 +201,7 @@ impl<'a> Network<'a> {
         }
         if connection.wants_subflow() {
             connection.open_subflow(now, &setup).unwrap();
-            return self.serve(side);
+            return self.poll_host(side);
         }
         loop {
             let end = &mut self.ends[side];
@@ -257,7 +257,7 @@ impl<'a> Network<'a> {
             whole = whole.max(first.remove());
         }
         assert_eq!(connection.received(), whole, "delivered other than what was placed");
-        self.serve(side);
+        self.poll_host(side);
     }
 
     fn accept(&mut self, packet: Packet) {

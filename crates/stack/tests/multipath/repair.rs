@@ -5,13 +5,13 @@ use longhaul_stack::{Failure, Flags, Instant, Span, State};
 
 use crate::network::*;
 
-const CUT: Instant = Instant::from_nanos(150_000_000);
+const LINK_DOWN: Instant = Instant::from_nanos(150_000_000);
 
 #[test]
 fn data_on_a_dead_subflow_goes_by_another_after_one_timeout() {
     for dead in [0, 1] {
         let mut network = Network::upload(2, 3_000_000)
-            .through(|packet| packet.port != dead || packet.sent_at < CUT);
+            .through(|packet| packet.port != dead || packet.sent_at < LINK_DOWN);
         network.run_for(Span::from_secs(1));
         assert_eq!(network.connection(SERVER).received(), 3_000_000);
         network.complete();
@@ -20,8 +20,8 @@ fn data_on_a_dead_subflow_goes_by_another_after_one_timeout() {
 
 #[test]
 fn a_dead_subflow_is_given_up_so_that_the_stream_can_free_its_bytes() {
-    let mut network =
-        Network::upload(2, 3_000_000).through(|packet| packet.port != 1 || packet.sent_at < CUT);
+    let mut network = Network::upload(2, 3_000_000)
+        .through(|packet| packet.port != 1 || packet.sent_at < LINK_DOWN);
     network.ends[CLIENT].shuts_down = false;
     network.run_for(Span::from_secs(2));
     assert!(network.connection(CLIENT).acknowledged() < 3_000_000);
@@ -32,7 +32,7 @@ fn a_dead_subflow_is_given_up_so_that_the_stream_can_free_its_bytes() {
 
 #[test]
 fn an_outage_of_all_subflows_kills_none() {
-    let outage = CUT..CUT + Span::from_secs(30);
+    let outage = LINK_DOWN..LINK_DOWN + Span::from_secs(30);
     let mut network = Network::upload(3, 3_000_000).through(|p| !outage.contains(&p.sent_at));
     network.complete();
     assert!(!network.log.iter().any(|p| p.has(Flags::RST) && p.sent_at < outage.end));
@@ -40,7 +40,7 @@ fn an_outage_of_all_subflows_kills_none() {
 
 #[test]
 fn a_peer_that_vanishes_times_the_connection_out() {
-    let mut network = Network::upload(3, 3_000_000).through(|packet| packet.sent_at < CUT);
+    let mut network = Network::upload(3, 3_000_000).through(|packet| packet.sent_at < LINK_DOWN);
     network.run();
     assert_eq!(network.connection(CLIENT).failure(), Some(Failure::TimedOut));
 }
@@ -76,12 +76,12 @@ fn a_channel_that_declines_to_back_off_keeps_its_window_through_the_recovery() {
 fn tiny_mappings_are_sent_again_a_few_at_a_time() {
     let mut client = config("reno");
     client.nodelay = true;
-    let outage = CUT..CUT + Span::from_secs(1);
+    let outage = LINK_DOWN..LINK_DOWN + Span::from_secs(1);
     let mut network = Network::new([client, config("reno")], [1, 0], 1)
         .through(|packet| !outage.contains(&packet.sent_at));
     network.ends[CLIENT].shuts_down = false;
-    network.run_for(CUT - Instant::ZERO);
-    network.now = CUT;
+    network.run_for(LINK_DOWN - Instant::ZERO);
+    network.now = LINK_DOWN;
     for _ in 0..100 {
         network.ends[CLIENT].to_write += 5;
         network.run_for(Span::ZERO);
@@ -89,7 +89,7 @@ fn tiny_mappings_are_sent_again_a_few_at_a_time() {
     network.ends[CLIENT].shuts_down = true;
     network.complete();
     let data: Vec<_> =
-        network.sent(CLIENT).filter(|p| p.segment.len > 0 && p.sent_at > CUT).collect();
+        network.sent(CLIENT).filter(|p| p.segment.len > 0 && p.sent_at > LINK_DOWN).collect();
     let most_at_once = data.chunk_by(|a, b| a.sent_at == b.sent_at).map(<[_]>::len).max();
     assert_eq!(most_at_once, Some(4));
 }
@@ -98,7 +98,7 @@ fn tiny_mappings_are_sent_again_a_few_at_a_time() {
 fn a_peer_that_answers_but_never_sends_a_data_ack_times_the_connection_out() {
     let mut stale = None;
     let mut network = Network::upload(1, 3_000_000).through(|packet| {
-        if packet.from == SERVER && packet.subtype() == Some(DSS) && packet.sent_at >= CUT {
+        if packet.from == SERVER && packet.subtype() == Some(DSS) && packet.sent_at >= LINK_DOWN {
             packet.segment.header.mptcp = *stale.get_or_insert(packet.segment.header.mptcp);
         }
         true
@@ -112,10 +112,10 @@ fn a_peer_that_answers_but_never_sends_a_data_ack_times_the_connection_out() {
 
 #[test]
 fn a_stalled_subflow_is_not_given_up_for_one_that_has_died_since() {
-    let outage = CUT..CUT + Span::from_secs(20);
+    let outage = LINK_DOWN..LINK_DOWN + Span::from_secs(20);
     let mut network = Network::upload(2, 3_000_000).through(|packet| match packet.port {
         0 => !outage.contains(&packet.sent_at),
-        _ => packet.sent_at < CUT + Span::from_secs(2),
+        _ => packet.sent_at < LINK_DOWN + Span::from_secs(2),
     });
     network.ends[CLIENT].shuts_down = false;
     network.run_for(Span::from_secs(60));
@@ -128,12 +128,12 @@ fn a_stalled_subflow_is_not_given_up_for_one_that_has_died_since() {
 fn tiny_mappings_are_sent_again_under_a_window_of_less_than_a_segment() {
     let (mut client, mut server) = (config("reno(subflows=2)"), config("reno"));
     (client.nodelay, server.receive_buffer) = (true, Some(700));
-    let outage = CUT..CUT + Span::from_secs(1);
+    let outage = LINK_DOWN..LINK_DOWN + Span::from_secs(1);
     let mut network = Network::new([client, server], [1, 0], 1)
         .through(|packet| packet.port == 0 || !outage.contains(&packet.sent_at));
     (network.ends[CLIENT].shuts_down, network.ends[SERVER].reads) = (false, false);
-    network.run_for(CUT - Instant::ZERO);
-    network.now = CUT;
+    network.run_for(LINK_DOWN - Instant::ZERO);
+    network.now = LINK_DOWN;
     for _ in 0..130 {
         network.ends[CLIENT].to_write += 5;
         network.run_for(Span::ZERO);

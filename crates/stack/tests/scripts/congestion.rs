@@ -54,18 +54,18 @@ fn dividing_an_ack_gains_nothing() {
     let mut tcp = Script::established(plain());
     tcp.fill_window();
     tcp.answers((1..=100).map(|part| format!("ack={}", part * 10)));
-    assert_eq!(tcp.window(), 11_000);
+    assert_eq!(tcp.cwnd(), 11_000);
 }
 
 /// RFC 5681, 3.1.
 #[test]
 fn avoidance_adds_about_a_segment_in_a_round_trip() {
     let mut tcp = in_avoidance("reno", 40);
-    assert_eq!(tcp.window(), 20_000);
+    assert_eq!(tcp.cwnd(), 20_000);
     for _ in 0..10 {
         acknowledge_flight(&mut tcp);
     }
-    assert!((29_500..=30_000).contains(&tcp.window()), "{}", tcp.window());
+    assert!((29_500..=30_000).contains(&tcp.cwnd()), "{}", tcp.cwnd());
 }
 
 /// RFC 7661, 4.4.
@@ -76,7 +76,7 @@ fn a_window_that_the_application_does_not_use_does_not_grow() {
         tcp.send_flight(4000);
         tcp.receive(&format!("ack={}", tcp.connection.sent()));
     }
-    assert_eq!(tcp.window(), 10_000);
+    assert_eq!(tcp.cwnd(), 10_000);
 }
 
 /// RFC 9438, 5.8.
@@ -88,7 +88,7 @@ fn a_window_that_the_peer_does_not_allow_does_not_grow() {
     for _ in 0..20 {
         acknowledge_flight(&mut tcp);
     }
-    assert_eq!(tcp.window(), 10_000);
+    assert_eq!(tcp.cwnd(), 10_000);
 }
 
 /// RFC 5681, 3.1, equation 4.
@@ -97,7 +97,7 @@ fn a_loss_halves_the_flight_and_not_an_unused_window() {
     let mut tcp = Script::established(with_algorithm("reno", 40));
     tcp.send_flight(8000);
     tcp.exchange("sack=1000..8000", "0..1000");
-    assert_eq!(tcp.threshold(), Some(4000));
+    assert_eq!(tcp.ssthresh(), Some(4000));
 }
 
 /// RFC 5681, 4.1.
@@ -123,9 +123,9 @@ fn a_silence_longer_than_the_timeout_restarts_the_window() {
 #[test]
 fn cubics_fast_convergence_lowers_the_plateau_and_not_the_window() {
     let mut tcp = in_avoidance("cubic", 120);
-    assert_eq!(tcp.window(), 84_000);
+    assert_eq!(tcp.cwnd(), 84_000);
     lose_one_segment(&mut tcp);
-    assert!(tcp.window().abs_diff(58_800) <= 1, "{}", tcp.window());
+    assert!(tcp.cwnd().abs_diff(58_800) <= 1, "{}", tcp.cwnd());
 }
 
 /// RFC 9438, 4.2.
@@ -133,21 +133,21 @@ fn cubics_fast_convergence_lowers_the_plateau_and_not_the_window() {
 fn cubic_grows_by_half_at_most_after_thirty_days() {
     let mut tcp = in_avoidance("cubic", 100);
     acknowledge_flight(&mut tcp);
-    let before = tcp.window();
+    let before = tcp.cwnd();
     tcp.now += longhaul_stack::Span::from_secs(30 * 24 * 3600);
     tcp.answers([format!("ack={}", tcp.connection.sent())]);
-    assert!((before..=before * 3 / 2).contains(&tcp.window()), "{}", tcp.window());
+    assert!((before..=before * 3 / 2).contains(&tcp.cwnd()), "{}", tcp.cwnd());
 }
 
 /// RFC 9438, 5.8.
 #[test]
 fn a_pipe_that_empties_between_flights_is_not_idle() {
     let mut tcp = in_avoidance("cubic", 2);
-    assert_eq!(tcp.window(), 2000);
+    assert_eq!(tcp.cwnd(), 2000);
     for _ in 0..20 {
         acknowledge_flight(&mut tcp);
     }
-    assert!(tcp.window() > 10_000, "{}", tcp.window());
+    assert!(tcp.cwnd() > 10_000, "{}", tcp.cwnd());
 }
 
 #[test]
@@ -156,9 +156,9 @@ fn reordering_does_not_restart_the_clock_of_htcp() {
     for _ in 0..50 {
         acknowledge_flight(&mut tcp);
     }
-    let (hole, end, before) = (tcp.connection.acknowledged(), tcp.connection.sent(), tcp.window());
+    let (hole, end, before) = (tcp.connection.acknowledged(), tcp.connection.sent(), tcp.cwnd());
     tcp.answers([format!("sack={}..{}", hole + MSS, hole + 2 * MSS), format!("ack={end}")]);
-    assert!(tcp.window() > before + 20 * MSS, "from {before} to {}", tcp.window());
+    assert!(tcp.cwnd() > before + 20 * MSS, "from {before} to {}", tcp.cwnd());
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn every_algorithm_recovers_with_an_rtt_of_zero_or_none_at_all() {
             }
             assert_eq!(tcp.answers(["ack=0"; 3]), ". . R", "{}", definition.name());
             tcp.answers(["ack=4000"]);
-            assert!(tcp.window() >= MSS && tcp.connection.acknowledged() == 4000);
+            assert!(tcp.cwnd() >= MSS && tcp.connection.acknowledged() == 4000);
         }
     }
 }

@@ -80,7 +80,7 @@ fn without_negotiation_marks_and_echoes_mean_nothing() {
     let mut tcp = Script::established(willing());
     tcp.send_flight(2000);
     tcp.exchange("0..100 FIN ecn=ce ack=1000 ECE", "-ECE");
-    assert_eq!(tcp.threshold(), None);
+    assert_eq!(tcp.ssthresh(), None);
 }
 
 /// RFC 3168, 6.1.3.
@@ -109,10 +109,10 @@ fn echoes_halve_the_window_once_and_the_next_new_segment_says_so() {
     assert_eq!(tcp.answers(["ack=2000 ECE", "ack=6000 ECE", "ack=10000 ECE"]), ". . .");
     tcp.exchange("ack=12000 ECE", "20000..21000 CWR; 21000..22000 -CWR");
     tcp.exchange("ack=20000 ECE", "22000..30000 -CWR");
-    assert_eq!((tcp.window(), tcp.connection.counters().retransmits), (10_000, 0));
+    assert_eq!((tcp.cwnd(), tcp.connection.counters().retransmits), (10_000, 0));
     tcp.wait(RTT);
     tcp.answers(["ack=21000 ECE"]);
-    assert_eq!(tcp.window(), 5000);
+    assert_eq!(tcp.cwnd(), 5000);
 }
 
 /// RFC 3168, 6.1.2.
@@ -122,7 +122,7 @@ fn a_mark_and_a_loss_in_one_window_are_one_reduction_in_either_order() {
         let mut tcp = negotiated("reno", 20);
         tcp.fill_window();
         assert_eq!(tcp.answers(acks).matches('R').count(), 1);
-        assert_eq!(tcp.window(), 10_000);
+        assert_eq!(tcp.cwnd(), 10_000);
     }
 }
 
@@ -155,7 +155,7 @@ fn a_standing_echo_does_not_hold_the_window_at_one_segment_after_a_timeout() {
     tcp.expect_after(RTO, "0..1000");
     tcp.wait(RTT);
     tcp.answers(["ack=1000 ECE"]);
-    assert_eq!(tcp.window(), 2000);
+    assert_eq!(tcp.cwnd(), 2000);
 }
 
 /// RFC 8257, 3.2.
@@ -202,7 +202,7 @@ fn dctcp_cuts_once_in_a_window_however_much_is_sent_between_echoes() {
     tcp.fill_window();
     let answers = tcp.answers((1..=10).map(|step| format!("ack={} ECE", step * 9000)));
     assert!(answers.contains('N'));
-    assert_eq!(tcp.window(), 50_000);
+    assert_eq!(tcp.cwnd(), 50_000);
 }
 
 /// RFC 8257, 3.5.
@@ -211,7 +211,7 @@ fn dctcp_halves_on_loss_even_with_no_marks() {
     let mut tcp = negotiated("dctcp(alpha=0)", 100);
     tcp.fill_window();
     assert_eq!(tcp.answers(sacks(0, 1..4)), "N N R");
-    assert_eq!(tcp.threshold(), Some(50_000));
+    assert_eq!(tcp.ssthresh(), Some(50_000));
 }
 
 /// Kato, 5.2.1: without CWR, a classic receiver echoes for ever.
@@ -247,9 +247,9 @@ fn modified_dctcp_grows_during_a_reduction_and_marks_every_packet() {
     let mut tcp = negotiated("odctcp", 10);
     tcp.fill_window();
     tcp.answers(["ack=2000 ECE", "ack=4000"]);
-    assert!(tcp.window() > 10_000);
+    assert!(tcp.cwnd() > 10_000);
     tcp.exchange("FIN", "ack=1 ecn=ect0");
     // A loss in the marked window still halves it (RFC 8257, 3.5), so no new data follows.
     tcp.exchange("sack=5000..8000", "4000..5000 ecn=ect0");
-    assert_eq!(tcp.window(), 5000);
+    assert_eq!(tcp.cwnd(), 5000);
 }

@@ -27,18 +27,18 @@ fn one_loss_is_repaired_at_the_third_duplicate_and_halves_the_window() {
         assert_eq!(tcp.answers(["ack=0"; 19]), ". . R . . . . . . . N N N N N N N N N");
         tcp.wait(RTT);
         tcp.exchange("ack=20000", "29000..30000");
-        assert_eq!((tcp.window(), tcp.threshold()), (10_000, Some(10_000)));
+        assert_eq!((tcp.cwnd(), tcp.ssthresh()), (10_000, Some(10_000)));
     }
 }
 
 /// RFC 5681, 3.1 and 3.2.
 #[test]
-fn further_duplicates_and_a_timeout_do_not_cut_the_threshold_again() {
+fn further_duplicates_and_a_timeout_do_not_cut_ssthresh_again() {
     let mut tcp = with_full_window(classic(NewReno, 60));
     assert_eq!(tcp.answers(["ack=0"; 6]), ". . R . . .");
-    assert_eq!(tcp.threshold(), Some(30_000));
+    assert_eq!(tcp.ssthresh(), Some(30_000));
     tcp.expect_after(RTO, "0..1000");
-    assert_eq!((tcp.window(), tcp.threshold()), (1000, Some(30_000)));
+    assert_eq!((tcp.cwnd(), tcp.ssthresh()), (1000, Some(30_000)));
 }
 
 /// RFC 5681, 2.
@@ -59,7 +59,7 @@ fn a_partial_ack_repairs_the_next_hole_and_deflates_the_window() {
     assert_eq!(tcp.answers(["ack=4000"; 3]), "N N N");
     tcp.wait(RTT);
     tcp.exchange("ack=13000", "17000..18000");
-    assert_eq!((tcp.window(), tcp.connection.counters().congestion_events), (5000, 1));
+    assert_eq!((tcp.cwnd(), tcp.connection.counters().congestion_events), (5000, 1));
 }
 
 /// RFC 5681, 3.2, step 6.
@@ -111,7 +111,7 @@ fn the_first_two_duplicates_each_send_new_data_and_leave_the_window_alone() {
     let mut tcp = with_full_window(sender(NewReno, 3));
     tcp.exchange("ack=0", "3000..4000");
     tcp.exchange("ack=0", "4000..5000");
-    assert_eq!(tcp.window(), 3000);
+    assert_eq!(tcp.cwnd(), 3000);
     tcp.exchange("ack=0", "0..1000");
 }
 
@@ -121,7 +121,7 @@ fn tahoe_slow_starts_from_the_third_duplicate() {
         (c.algorithm, c.limited_transmit) = ("tahoe".parse().unwrap(), false);
     }));
     assert_eq!(tcp.answers(["ack=0"; 9]), ". . R . . . . . .");
-    assert_eq!((tcp.window(), tcp.threshold()), (1000, Some(5000)));
+    assert_eq!((tcp.cwnd(), tcp.ssthresh()), (1000, Some(5000)));
     tcp.wait(RTT);
     tcp.exchange("ack=10000", "10000..12000");
 }

@@ -130,5 +130,5 @@ fn a_lost_retransmission_is_found_by_the_new_data_behind_it() {
     tcp.wait(RTT);
     assert_eq!(tcp.answers(["sack=1000..11000", "sack=1000..12000"]), "N N");
     tcp.exchange("sack=1000..13000", "0..1000");
-    assert_eq!((tcp.threshold(), tcp.connection.counters().timeouts), (Some(2500), 0));
+    assert_eq!((tcp.ssthresh(), tcp.connection.counters().timeouts), (Some(2500), 0));
 }

@@ -15,7 +15,7 @@ fn after_one_loss_every_second_ack_sends() {
         assert_eq!(tcp.answers(sacks(0, 1..22)), EXPECTED, "{detection:?}");
         tcp.wait(RTT);
         tcp.exchange("ack=22000", "31000..32000");
-        assert_eq!((tcp.window(), tcp.connection.info().in_flight), (10_000, 10_000));
+        assert_eq!((tcp.cwnd(), tcp.connection.info().in_flight), (10_000, 10_000));
     }
 }
 
@@ -31,7 +31,7 @@ fn after_fifteen_losses_each_ack_sends_one_retransmission() {
 
 /// RFC 9937, 6.2: SafeACK.
 #[test]
-fn repairs_that_get_through_slow_start_up_to_the_threshold() {
+fn repairs_that_get_through_slow_start_up_to_ssthresh() {
     let mut tcp = Script::established(sender(RackTlp, 20));
     tcp.fill_window();
     tcp.answers(sacks(0, 15..20));

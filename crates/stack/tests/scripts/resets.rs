@@ -86,7 +86,7 @@ fn a_segment_for_no_connection_is_reset_so_that_its_sender_believes_it() {
 
 /// RFC 9293, 3.10.7.4, first step.
 #[test]
-fn a_stale_fin_does_not_lend_its_window_to_a_live_connection() {
+fn a_stale_fin_does_not_update_the_window_of_a_live_connection() {
     let mut tcp = Script::established(plain());
     tcp.exchange("FIN seq=-5000 win=63", "ack=0");
     tcp.send_flight(3000);

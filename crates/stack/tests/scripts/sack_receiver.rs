@@ -97,7 +97,7 @@ fn a_segment_that_is_partly_a_duplicate() {
 
 /// RFC 2883, 4.2.2.
 #[test]
-fn two_duplicate_parts_below_the_cumulative_point() {
+fn two_duplicate_parts_below_the_cumulative_ack() {
     let mut tcp = at(1000, "sackok");
     tcp.exchange("3000..3500", "ack=1000 sack=3000..3500");
     tcp.exchange("1000..1500", "ack=1500 sack=3000..3500");
@@ -107,7 +107,7 @@ fn two_duplicate_parts_below_the_cumulative_point() {
 
 /// RFC 2883, 4.2.3.
 #[test]
-fn two_duplicate_parts_above_the_cumulative_point() {
+fn two_duplicate_parts_above_the_cumulative_ack() {
     let mut tcp = at(1000, "sackok");
     tcp.exchange("3500..4000", "ack=1000 sack=3500..4000");
     tcp.exchange("1500..2000", "ack=1000 sack=1500..2000,3500..4000");

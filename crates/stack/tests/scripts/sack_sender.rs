@@ -16,7 +16,7 @@ fn one_loss_is_followed_by_half_a_window_of_silence() {
     let mut tcp = conservative(20);
     tcp.fill_window();
     assert_eq!(tcp.answers(sacks(0, 1..22)), "N N R . . . . . . . . . N N N N N N N N N");
-    assert_eq!(tcp.threshold(), Some(10_000));
+    assert_eq!(tcp.ssthresh(), Some(10_000));
 }
 
 /// RFC 6675, 5; as in the second example of RFC 9937, 8.

@@ -118,12 +118,12 @@ fn an_echo_makes_a_retransmission_measurable() {
 
 /// RFC 5681, 3.1.
 #[test]
-fn a_timeout_halves_the_threshold_once_and_slow_starts_from_one_segment() {
+fn a_timeout_halves_ssthresh_once_and_slow_starts_from_one_segment() {
     let mut tcp = unprobed();
     tcp.fill_window();
     tcp.expect_after(RTO - RTT, "0..1000");
     tcp.expect_after(2 * RTO, "0..1000");
-    assert_eq!((tcp.window(), tcp.threshold()), (1000, Some(5000)));
+    assert_eq!((tcp.cwnd(), tcp.ssthresh()), (1000, Some(5000)));
     tcp.wait(RTT);
     tcp.exchange("ack=1000", "1000..3000");
     tcp.wait(RTT);
@@ -133,7 +133,7 @@ fn a_timeout_halves_the_threshold_once_and_slow_starts_from_one_segment() {
 /// RFC 5681, 3.1 and 4.3. A threshold above what the path holds would otherwise stay for ever, with
 /// each slow start ending in lost retransmissions and the next timeout.
 #[test]
-fn a_timeout_of_a_later_segment_lowers_the_threshold_again() {
+fn a_timeout_of_a_later_segment_lowers_ssthresh_again() {
     let mut tcp = unprobed();
     tcp.fill_window();
     tcp.expect_after(RTO - RTT, "0..1000");
@@ -141,9 +141,9 @@ fn a_timeout_of_a_later_segment_lowers_the_threshold_again() {
     tcp.exchange("ack=1000", "1000..3000");
     tcp.wait(RTT);
     tcp.exchange("ack=3000", "3000..7000");
-    assert_eq!((tcp.window(), tcp.threshold()), (4000, Some(5000)));
+    assert_eq!((tcp.cwnd(), tcp.ssthresh()), (4000, Some(5000)));
     tcp.expect_after(2 * RTO, "3000..4000");
-    assert_eq!((tcp.window(), tcp.threshold()), (1000, Some(2000)));
+    assert_eq!((tcp.cwnd(), tcp.ssthresh()), (1000, Some(2000)));
 }
 
 #[test]
@@ -158,9 +158,9 @@ fn the_window_stops_growing_when_data_sent_since_the_timeout_is_lost() {
     tcp.exchange("ack=1000 sack=2000..11000", "11000..13000");
     tcp.wait(RTT);
     tcp.exchange("ack=1000 sack=12000..13000", "13000..15000");
-    let window = tcp.window();
+    let window = tcp.cwnd();
     tcp.exchange("ack=1000 sack=12000..15000", "11000..12000; 15000..17000");
-    assert_eq!(tcp.window(), window);
+    assert_eq!(tcp.cwnd(), window);
 }
 
 /// RFC 6675, 5.1.

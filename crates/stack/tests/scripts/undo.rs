@@ -10,7 +10,7 @@ fn after_fast_retransmit(config: Config, options: &str) -> Script {
     let mut tcp = Script::established_with(config, options);
     tcp.send_flight(10_000);
     tcp.exchange("sack=1000..4000", "0..1000");
-    assert_eq!(tcp.threshold(), Some(5000));
+    assert_eq!(tcp.ssthresh(), Some(5000));
     tcp
 }
 
@@ -24,7 +24,7 @@ fn after_timeout() -> Script {
 
 fn is_undone(tcp: &Script) -> bool {
     let undone = tcp.connection.counters().undos > 0;
-    assert_eq!(undone, tcp.threshold().is_none() && tcp.window() >= 10_000);
+    assert_eq!(undone, tcp.ssthresh().is_none() && tcp.cwnd() >= 10_000);
     undone
 }
 

@@ -3,7 +3,7 @@
 use longhaul_cc::Instant;
 
 use super::Multipath;
-use super::lane::Stage;
+use super::subflow_context::Stage;
 use crate::connection::Connection;
 use crate::mptcp::{MptcpOption, ResetReason};
 use crate::subflow::Subflow;
@@ -28,7 +28,7 @@ impl Multipath {
     /// The states of RFC 8684, appendix D. TIME-WAIT lasts while any subflow is still closing.
     #[inline]
     pub(in crate::connection) fn state(&self, connection: &Connection) -> State {
-        let first = &self.lanes[0];
+        let first = &self.contexts[0];
         if self.failure.is_some() {
             return State::Closed;
         } else if first.stage == Stage::Opening && first.join.is_none() {
@@ -40,7 +40,7 @@ impl Multipath {
             (true, false, false) => State::FinWait1,
             (true, false, true) => State::Closing,
             (true, true, false) => State::FinWait2,
-            _ if self.lanes.iter().all(|lane| lane.is_closed()) => State::Closed,
+            _ if self.contexts.iter().all(|context| context.is_closed()) => State::Closed,
             _ => State::TimeWait,
         }
     }
@@ -54,8 +54,9 @@ impl Multipath {
     }
 
     fn peer_can_send(&self, connection: &Connection) -> bool {
-        (self.lanes.iter().zip(&connection.subflows))
-            .any(|(lane, subflow)| lane.stage == Stage::Ready && !subflow.is_receive_finished())
+        (self.contexts.iter().zip(&connection.subflows)).any(|(context, subflow)| {
+            context.stage == Stage::Ready && !subflow.is_receive_finished()
+        })
     }
 
     /// Whether we wait for a DATA_FIN that nobody wants, or that has no subflow left to come by.
@@ -75,7 +76,7 @@ impl Multipath {
         reason: ResetReason,
     ) {
         subflow.refuse();
-        self.lanes[index].signal = Some(MptcpOption::Reset(reason).into());
+        self.contexts[index].signal = Some(MptcpOption::Reset(reason).into());
     }
 
     pub(super) fn on_last_subflow_closed(&mut self, connection: &mut Connection, index: usize) {
@@ -93,8 +94,8 @@ impl Multipath {
         failure: Failure,
     ) {
         let option = MptcpOption::FastClose { key: self.remote.value };
-        for lane in self.lanes.iter_mut().filter(|lane| lane.stage == Stage::Ready) {
-            lane.signal = Some(option.into());
+        for context in self.contexts.iter_mut().filter(|context| context.stage == Stage::Ready) {
+            context.signal = Some(option.into());
         }
         self.fail(connection, failure);
     }
@@ -105,8 +106,8 @@ impl Multipath {
             self.failure.get_or_insert(failure);
         }
         connection.subflows.iter_mut().for_each(Subflow::abort);
-        for lane in self.lanes.iter_mut().filter(|lane| !lane.is_closed()) {
-            (lane.stage, lane.retry_at) = (Stage::Closed, Instant::NEVER);
+        for context in self.contexts.iter_mut().filter(|context| !context.is_closed()) {
+            (context.stage, context.retry_at) = (Stage::Closed, Instant::NEVER);
         }
         self.retry_at = Instant::NEVER;
         self.wake_all();

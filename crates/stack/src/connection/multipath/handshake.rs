@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use longhaul_cc::{Instant, MAX_SUBFLOWS};
 use longhaul_sack::Reassembly;
 
-use super::lane::{Join, Lane, Stage};
+use super::subflow_context::{Join, Stage, SubflowContext};
 use super::{Mode, Multipath, RESERVED_ON_ACKS, RESERVED_ON_DATA};
 use crate::congestion::put;
 use crate::connection::Connection;
@@ -46,12 +46,12 @@ impl Multipath {
             can_fall_back: true,
             fallback: None,
             failure: None,
-            lanes: Box::new([Lane::new(None)]),
-            rests: vec![None],
+            contexts: Box::new([SubflowContext::new(None)]),
+            blocked: vec![None],
             joins_opened: 0,
             joins_allowed: false,
-            has_hopeless_subflow: false,
-            turn: 0,
+            has_stale_subflow: false,
+            next_subflow: 0,
             acknowledged: 0,
             peer_edge: 0,
             reinjections: VecDeque::new(),
@@ -88,7 +88,8 @@ impl Multipath {
         syn: Option<&Header>,
     ) -> Option<usize> {
         let local_nonce = setup.nonce;
-        let mut lane = Lane::new(Some(Join { ours: true, local_nonce, remote_nonce: 0 }));
+        let mut context =
+            SubflowContext::new(Some(Join { ours: true, local_nonce, remote_nonce: 0 }));
         if let Some(syn) = syn {
             let (backup, remote_nonce) = syn.mptcp.iter().find_map(|option| match option {
                 MptcpOption::JoinSyn { backup, token, nonce } if token == self.local.token => {
@@ -96,7 +97,7 @@ impl Multipath {
                 }
                 _ => None,
             })?;
-            (lane.backup, lane.join) =
+            (context.backup, context.join) =
                 (backup, Some(Join { ours: false, local_nonce, remote_nonce }));
         }
         if matches!(
@@ -105,7 +106,7 @@ impl Multipath {
         ) {
             return None;
         }
-        let index = self.free_place(connection)?;
+        let index = self.free_slot(connection)?;
         self.joins_opened += usize::from(syn.is_none());
 
         connection.congestion.add_flow(index, &connection.config, setup.mss);
@@ -115,26 +116,26 @@ impl Multipath {
         if let Some(old) = connection.subflows.get(index) {
             subflow.inherit_counters(old);
         }
-        put(&mut self.lanes, index, lane);
+        put(&mut self.contexts, index, context);
         put(&mut connection.subflows, index, subflow);
         Some(index)
     }
 
     /// A new place while there are any, and then that of a join which has closed.
-    fn free_place(&self, connection: &Connection) -> Option<usize> {
-        if self.lanes.len() < MAX_SUBFLOWS {
-            return Some(self.lanes.len());
+    fn free_slot(&self, connection: &Connection) -> Option<usize> {
+        if self.contexts.len() < MAX_SUBFLOWS {
+            return Some(self.contexts.len());
         }
         let is_over = |index: &usize| {
             matches!(connection.subflows[*index].state(), State::Closed | State::TimeWait)
                 && *index != self.latest
         };
-        (1..self.lanes.len()).find(is_over)
+        (1..self.contexts.len()).find(is_over)
     }
 
     /// Looks at a segment before its opening subflow does. Returns false to drop it.
     #[cold]
-    pub(super) fn screen_handshake(
+    pub(super) fn check_handshake(
         &mut self,
         subflow: &mut Subflow,
         index: usize,
@@ -146,7 +147,7 @@ impl Multipath {
         let completes = subflow.is_answered_by(header) && is_syn == syn_sent;
         let is_plain_repeat =
             || subflow.offset_of(header) == -1 && capable_option(header).is_none();
-        let join = self.lanes[index].join;
+        let join = self.contexts[index].join;
         match join {
             None if completes => return self.complete_first(subflow, header),
             // A simultaneous open, or the peer's SYN again without the option.
@@ -186,16 +187,17 @@ impl Multipath {
 
     /// Checks the peer's proof in the segment that would complete a join.
     fn authenticate(&mut self, index: usize, join: Join, header: &Header) -> bool {
-        let (local, remote, lane) = (&self.local, &self.remote, &mut self.lanes[index]);
+        let (local, remote, context) = (&self.local, &self.remote, &mut self.contexts[index]);
         header.mptcp.iter().any(|option| match option {
-            MptcpOption::JoinSynAck { backup, proof, nonce } if join.ours => {
-                (lane.backup, lane.join) = (backup, Some(Join { remote_nonce: nonce, ..join }));
-                proof == remote.join_answer(local, nonce, join.local_nonce)
+            MptcpOption::JoinSynAck { backup, hmac, nonce } if join.ours => {
+                (context.backup, context.join) =
+                    (backup, Some(Join { remote_nonce: nonce, ..join }));
+                hmac == remote.truncated_join_hmac(local, nonce, join.local_nonce)
             }
-            MptcpOption::JoinAck { proof } if !join.ours => {
-                let expected = remote.join_proof(local, join.remote_nonce, join.local_nonce);
+            MptcpOption::JoinAck { hmac } if !join.ours => {
+                let expected = remote.join_hmac(local, join.remote_nonce, join.local_nonce);
                 // No early exit, so that the time taken does not tell how much was right.
-                proof.iter().zip(expected).fold(0, |differ, (got, want)| differ | (got ^ want)) == 0
+                hmac.iter().zip(expected).fold(0, |differ, (got, want)| differ | (got ^ want)) == 0
             }
             _ => false,
         })
@@ -208,20 +210,20 @@ impl Multipath {
         now: Instant,
         index: usize,
     ) {
-        let lane = &mut self.lanes[index];
-        self.can_fall_back &= lane.join.is_none();
+        let context = &mut self.contexts[index];
+        self.can_fall_back &= context.join.is_none();
         connection.congestion.flows[index].active = false;
-        lane.stage = Stage::Ready;
-        if lane.join.is_some_and(|join| join.ours) {
-            lane.stage = Stage::Confirming;
-            lane.retry_at = now + connection.subflows[index].backed_off_rto(0);
+        context.stage = Stage::Ready;
+        if context.join.is_some_and(|join| join.ours) {
+            context.stage = Stage::Confirming;
+            context.retry_at = now + connection.subflows[index].backed_off_rto(0);
         }
     }
 
     /// The option for a SYN or SYN-ACK; none after a fallback.
     pub(super) fn syn_option(&mut self, subflow: &Subflow, index: usize) -> Option<MptcpOption> {
         let capable = Capable { checksums: self.checksums, ..Capable::default() };
-        Some(match self.lanes[index].join {
+        Some(match self.contexts[index].join {
             None if !self.client => {
                 MptcpOption::Capable(Capable { sender_key: Some(self.local.value), ..capable })
             }
@@ -234,8 +236,8 @@ impl Multipath {
                 MptcpOption::JoinSyn { backup: false, token: self.remote.token, nonce }
             }
             Some(Join { local_nonce: nonce, remote_nonce, .. }) => {
-                let proof = self.local.join_answer(&self.remote, nonce, remote_nonce);
-                MptcpOption::JoinSynAck { backup: false, proof, nonce }
+                let hmac = self.local.truncated_join_hmac(&self.remote, nonce, remote_nonce);
+                MptcpOption::JoinSynAck { backup: false, hmac, nonce }
             }
         })
     }
@@ -254,9 +256,9 @@ impl Multipath {
     /// The third segment of our join, while it is not acknowledged.
     #[inline]
     pub(super) fn unconfirmed_join(&self, index: usize) -> Option<MptcpOption> {
-        let lane = &self.lanes[index];
-        let join = lane.join.filter(|_| lane.stage == Stage::Confirming)?;
-        let proof = self.local.join_proof(&self.remote, join.local_nonce, join.remote_nonce);
-        Some(MptcpOption::JoinAck { proof })
+        let context = &self.contexts[index];
+        let join = context.join.filter(|_| context.stage == Stage::Confirming)?;
+        let hmac = self.local.join_hmac(&self.remote, join.local_nonce, join.remote_nonce);
+        Some(MptcpOption::JoinAck { hmac })
     }
 }

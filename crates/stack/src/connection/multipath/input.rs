@@ -3,7 +3,7 @@
 use longhaul_cc::Instant;
 
 use super::Multipath;
-use super::lane::Stage;
+use super::subflow_context::Stage;
 use crate::connection::Connection;
 use crate::mptcp::{Capable, DataSequence, Dss, Mapping, MptcpOption, ResetReason};
 use crate::{Failure, Fallback, Flags, Header, Placement, Segment};
@@ -32,10 +32,10 @@ impl Multipath {
     ) -> Option<Placement> {
         let header = &segment.header;
         let subflow = connection.subflows.get_mut(index)?;
-        self.rests[index] = None;
+        self.blocked[index] = None;
         let opening = subflow.state().is_opening();
-        if opening && !self.screen_handshake(subflow, index, header) {
-            self.review(connection, index);
+        if opening && !self.check_handshake(subflow, index, header) {
+            self.on_subflow_changed(connection, index);
             return None;
         } else if self.fallback.is_some() {
             // The segment size is still open to change.
@@ -62,9 +62,9 @@ impl Multipath {
             let mapping = self.take_options(connection, arrival, advanced);
             self.receive(connection, arrival, mapping)
         });
-        self.review(connection, index);
-        if self.has_hopeless_subflow && admitted.is_some() && (advanced || segment.len == 0) {
-            self.give_up_hopeless_subflows(connection, index);
+        self.on_subflow_changed(connection, index);
+        if self.has_stale_subflow && admitted.is_some() && (advanced || segment.len == 0) {
+            self.close_stale_subflows(connection, index);
         }
         placement
     }
@@ -84,21 +84,21 @@ impl Multipath {
         if self.fallback.is_some() {
             return None;
         }
-        let (header, lane) = (&segment.header, &mut self.lanes[index]);
-        if lane.stage == Stage::Confirming {
-            (lane.stage, lane.retry_at, lane.stalls) = (Stage::Ready, Instant::NEVER, 0);
+        let (header, context) = (&segment.header, &mut self.contexts[index]);
+        if context.stage == Stage::Confirming {
+            (context.stage, context.retry_at, context.stalls) = (Stage::Ready, Instant::NEVER, 0);
         }
         if advanced {
-            (lane.stalls, lane.stripped) = (0, header.mptcp.is_empty());
-            lane.sent.acknowledge(connection.subflows[index].acknowledged());
+            (context.stalls, context.stripped) = (0, header.mptcp.is_empty());
+            context.sent.acknowledge(connection.subflows[index].acknowledged());
             // Data was acknowledged, and no DSS has ever come (RFC 8684, 3.7).
-            if lane.stripped && !self.confirmed && self.can_hand_over() {
+            if context.stripped && !self.confirmed && self.can_fall_back_now() {
                 self.fallback = Some(Fallback::Interference);
             }
         }
         self.latest = index;
         if header.mptcp.is_empty() && segment.len == 0 {
-            self.on_plain_answer(connection, index);
+            self.on_plain_ack(connection, index);
         } else if header.window == 0 {
             // As in plain TCP, a peer may keep its window closed for ever.
             self.retrying_since = now;
@@ -112,8 +112,8 @@ impl Multipath {
                     mapping = self.first_mapping(capable);
                     self.take_window(connection, index, header, 0);
                     // A client repeats its keys only while no DSS of ours has reached it.
-                    if segment.len == 0 && !self.confirmed && self.can_hand_over() {
-                        self.on_plain_answer(connection, index);
+                    if segment.len == 0 && !self.confirmed && self.can_fall_back_now() {
+                        self.on_plain_ack(connection, index);
                     }
                 }
                 other => self.take_signal(connection, index, other),
@@ -132,9 +132,9 @@ impl Multipath {
     ) -> Option<Mapping> {
         self.confirmed = true;
         // One that was overtaken may date from before the peer fell back.
-        let lane = &mut self.lanes[index];
-        lane.stripped = lane.stripped && !connection.subflows[index].is_latest_ack(header);
-        lane.plain_answers = 0;
+        let context = &mut self.contexts[index];
+        context.stripped = context.stripped && !connection.subflows[index].is_latest_ack(header);
+        context.plain_acks = 0;
         let sent = connection.outgoing.sent + u64::from(self.fin_sent);
         let ack = dss.ack.and_then(|ack| ack.offset(self.local.origin, self.acknowledged));
         if let Some(ack) = ack.filter(|ack| *ack <= sent) {
@@ -171,14 +171,14 @@ impl Multipath {
         match option {
             MptcpOption::JoinAck { .. } => subflow.request_ack(),
             // The address is never used, but without an echo it would be announced again.
-            MptcpOption::AddAddress { id, address, port, proof: Some(proof) }
-                if proof
-                    == self.remote.address_proof(&self.local, id, address, port.unwrap_or(0)) =>
+            MptcpOption::AddAddress { id, address, port, hmac: Some(hmac) }
+                if hmac
+                    == self.remote.add_addr_hmac(&self.local, id, address, port.unwrap_or(0)) =>
             {
-                let echo = MptcpOption::AddAddress { id, address, port, proof: None };
-                self.lanes[index].signal = Some(echo.into());
+                let echo = MptcpOption::AddAddress { id, address, port, hmac: None };
+                self.contexts[index].signal = Some(echo.into());
             }
-            MptcpOption::Priority { backup } => self.lanes[index].backup = backup,
+            MptcpOption::Priority { backup } => self.contexts[index].backup = backup,
             // The peer has discarded data that this subflow acknowledged.
             MptcpOption::Fail { .. } => self.reset_subflow(subflow, index, ResetReason::Middlebox),
             MptcpOption::FastClose { key } if key == self.local.value => {

@@ -3,17 +3,17 @@
 //! The data sequence space is the stream's offsets, and a DATA_FIN takes one. While this state is
 //! at work it is out of its [`Connection`], so that a fallback just does not put it back.
 
+mod blocked;
 mod close;
 mod handshake;
 mod input;
-mod lane;
 mod output;
 mod receive;
 mod received_mappings;
 mod repair;
 mod report;
-mod rest;
 mod sent_mappings;
+mod subflow_context;
 #[cfg(test)]
 mod tests;
 
@@ -26,9 +26,9 @@ use longhaul_sack::Reassembly;
 use super::Connection;
 use crate::congestion::keep_first;
 use crate::mptcp::{Key, MptcpOption, MptcpOptions};
-use crate::subflow::Rest;
+use crate::subflow::Blocked;
 use crate::{Burst, Failure, Fallback, Flags};
-use lane::Lane;
+use subflow_context::SubflowContext;
 
 /// A DSS with a 64-bit mapping and a 32-bit data ACK, or the MP_CAPABLE of the first data. Both
 /// have this length with or without a checksum.
@@ -50,15 +50,15 @@ pub(super) struct Multipath {
     fallback: Option<Fallback>,
     failure: Option<Failure>,
     /// One for each subflow.
-    lanes: Box<[Lane]>,
+    contexts: Box<[SubflowContext]>,
     /// Also one for each, but apart, so that passing over them touches little memory.
-    rests: Vec<Option<Rest>>,
+    blocked: Vec<Option<Blocked>>,
     joins_opened: usize,
     joins_allowed: bool,
     /// One has stalled for so long that it is given up as soon as another proves to work.
-    has_hopeless_subflow: bool,
+    has_stale_subflow: bool,
     /// Whose turn it is to send.
-    turn: usize,
+    next_subflow: usize,
 
     /// The highest data ACK.
     acknowledged: u64,
@@ -89,17 +89,17 @@ pub(super) struct Multipath {
 pub(super) enum Mode {
     Plain,
     Multipath(Box<Multipath>),
-    FellBack(Fallback, Option<Box<Farewell>>),
+    FellBack(Fallback, Option<Box<InfiniteMapping>>),
 }
 
 /// The infinite mapping, which tells the peer of a fallback on the data at `offset`. Earlier data
 /// that is sent again has it too, since the peer would reset data without a mapping.
-pub(super) struct Farewell {
+pub(super) struct InfiniteMapping {
     offset: u64,
     options: MptcpOptions,
 }
 
-impl Farewell {
+impl InfiniteMapping {
     pub(super) fn attach(&self, burst: &mut Burst) {
         if burst.offset <= self.offset && (burst.len > 0 || burst.header.flags.contains(Flags::FIN))
         {
@@ -168,16 +168,16 @@ impl Multipath {
         subflow.reserve_options(on_data, 0);
         connection.outgoing.acknowledged = subflow.acknowledged();
         connection.congestion.flows[0].active = true;
-        let farewell = (reason == Fallback::Interference).then(|| {
+        let infinite_mapping = (reason == Fallback::Interference).then(|| {
             let offset = subflow.sent();
             let options = MptcpOption::Dss(self.infinite_mapping(offset)).into();
-            Box::new(Farewell { offset, options })
+            Box::new(InfiniteMapping { offset, options })
         });
-        Mode::FellBack(reason, farewell)
+        Mode::FellBack(reason, infinite_mapping)
     }
 
     pub(super) fn shrink(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.sent.shrink());
+        self.contexts.iter_mut().for_each(|context| context.sent.shrink());
         self.reinjections.shrink_to_fit();
         self.reassembly.shrink();
     }

@@ -8,12 +8,12 @@ use std::ops::Range;
 use longhaul_cc::Instant;
 
 use super::Multipath;
-use super::lane::Stage;
 use super::sent_mappings::{SentMapping, SentMappings};
+use super::subflow_context::Stage;
 use crate::checksum::Sum;
 use crate::connection::Connection;
 use crate::mptcp::{self, Capable, DataSequence, Dss, Mapping, MptcpOption};
-use crate::subflow::{Source, window_to_announce};
+use crate::subflow::{Source, window_update_threshold};
 use crate::{Burst, Flags, Header, SackBlocks};
 
 /// What one subflow is offered.
@@ -52,7 +52,7 @@ impl Source for Offer<'_> {
     }
 
     fn may_retransmit(&self) -> bool {
-        self.sent.may_repeat()
+        self.sent.may_retransmit()
     }
 }
 
@@ -65,19 +65,19 @@ impl Multipath {
         max_segments: u32,
     ) -> Option<Burst> {
         self.drop_needless_reinjections();
-        self.prompt_signals(connection);
-        let mut awake = self.awake(connection, now);
-        while awake != 0 {
-            let later = awake & (u32::MAX << self.turn);
-            let index = if later == 0 { awake } else { later }.trailing_zeros() as usize;
-            awake &= !(1 << index);
+        self.request_signal_ack(connection);
+        let mut unblocked = self.unblocked(connection, now);
+        while unblocked != 0 {
+            let later = unblocked & (u32::MAX << self.next_subflow);
+            let index = if later == 0 { unblocked } else { later }.trailing_zeros() as usize;
+            unblocked &= !(1 << index);
             let burst = self.poll_subflow(connection, now, index, max_segments);
             if burst.is_some() {
-                self.rests[index] = None;
-                self.turn = if index + 1 < self.rests.len() { index + 1 } else { 0 };
+                self.blocked[index] = None;
+                self.next_subflow = if index + 1 < self.blocked.len() { index + 1 } else { 0 };
                 return burst;
             }
-            self.let_rest(connection, index);
+            self.mark_blocked(connection, index);
         }
         self.arm_retry(connection, now);
         None
@@ -85,31 +85,32 @@ impl Multipath {
 
     /// Whether no subflow is fitter for data than this one.
     #[inline]
-    fn is_fittest(&self, connection: &Connection, index: usize) -> bool {
-        let rank =
-            |index: usize| self.lanes[index].rank(connection.subflows[index].is_receive_finished());
+    fn has_best_rank(&self, connection: &Connection, index: usize) -> bool {
+        let rank = |index: usize| {
+            self.contexts[index].rank(connection.subflows[index].is_receive_finished())
+        };
         rank(index).is_some_and(|own| {
-            own == 0 || (0..self.lanes.len()).filter_map(rank).min() == Some(own)
+            own == 0 || (0..self.contexts.len()).filter_map(rank).min() == Some(own)
         })
     }
 
     /// Asks for a bare acknowledgment to carry a DATA_FIN or a window update.
     #[inline]
-    fn prompt_signals(&mut self, connection: &mut Connection) {
+    fn request_signal_ack(&mut self, connection: &mut Connection) {
         let outgoing = &connection.outgoing;
-        if self.lanes[self.latest].stage != Stage::Ready {
+        if self.contexts[self.latest].stage != Stage::Ready {
             return;
         }
         if outgoing.closed && outgoing.sent == outgoing.written && !self.fin_sent {
             (self.fin_sent, self.fin_due, self.retry_at) = (true, true, Instant::NEVER);
         }
         let subflow = &mut connection.subflows[self.latest];
-        let least = window_to_announce(self.advertised, connection.incoming.received);
+        let least = window_update_threshold(self.advertised, connection.incoming.received);
         let window = connection.incoming.window();
         let widened = window >= least && subflow.expressible_window(window) >= least;
         if self.fin_due || (widened && self.peer_fin.is_none()) {
             subflow.request_ack();
-            self.rests[self.latest] = None;
+            self.blocked[self.latest] = None;
         }
     }
 
@@ -122,8 +123,8 @@ impl Multipath {
         max_segments: u32,
     ) -> Option<Burst> {
         let closes_subflow = self.should_close(connection, index);
-        let carries_data = !closes_subflow && self.is_fittest(connection, index);
-        let (lane, subflow) = (&self.lanes[index], &mut connection.subflows[index]);
+        let carries_data = !closes_subflow && self.has_best_rank(connection, index);
+        let (context, subflow) = (&self.contexts[index], &mut connection.subflows[index]);
         let outgoing = &mut connection.outgoing;
         let reinjection = self.reinjections.front().filter(|_| carries_data);
         let offer = Offer {
@@ -138,9 +139,9 @@ impl Multipath {
             },
             is_final: outgoing.closed || reinjection.is_some(),
             closes_subflow,
-            sent: &lane.sent,
+            sent: &context.sent,
         };
-        if lane.signal.is_some() {
+        if context.signal.is_some() {
             subflow.request_ack();
         }
         subflow.share_send_window(self.peer_window());
@@ -148,7 +149,7 @@ impl Multipath {
         let mut control =
             connection.congestion.control(now, index, &connection.config, self.acknowledged);
         let mut polled = subflow.poll_transmit(&mut control, &offer, window, max_segments);
-        connection.congestion.flows[index].active = !subflow.is_idle() && !lane.is_closed();
+        connection.congestion.flows[index].active = !subflow.is_idle() && !context.is_closed();
         let burst = polled.as_mut()?;
         burst.subflow = index;
 
@@ -173,12 +174,12 @@ impl Multipath {
         burst: &mut Burst,
         offered: u64,
     ) -> Option<SentMapping> {
-        let sent = &mut self.lanes[burst.subflow].sent;
+        let sent = &mut self.contexts[burst.subflow].sent;
         let mapping = if burst.retransmission {
             let mapping = sent.find(burst.offset)?;
             if mapping.len < burst.segment_size as u16 {
                 let window = connection.congestion.flows[burst.subflow].window as u64;
-                sent.note_short_repeat(&mapping, window / u64::from(burst.segment_size));
+                sent.note_short_retransmit(&mapping, window / u64::from(burst.segment_size));
             }
             mapping
         } else {
@@ -195,14 +196,14 @@ impl Multipath {
     }
 
     /// Completes the checksum in a data burst's mapping. `sum` adds up a range of the stream.
-    pub(in crate::connection) fn seal(
+    pub(in crate::connection) fn fill_dss_checksum(
         &self,
         connection: &Connection,
         burst: &mut Burst,
         sum: impl FnOnce(Range<u64>) -> Sum,
     ) {
         let offset = connection.subflows[burst.subflow].sent_offset_of(&burst.header);
-        if let Some(mapping) = self.lanes[burst.subflow].sent.find(offset) {
+        if let Some(mapping) = self.contexts[burst.subflow].sent.find(offset) {
             burst.header.mptcp = self.data_option(&mapping, sum(mapping.stream_range())).into();
         }
     }
@@ -256,10 +257,10 @@ impl Multipath {
             header.mptcp = option.map(Into::into).unwrap_or_default();
             return;
         }
-        let (lane, is_reset) = (&mut self.lanes[index], header.flags.contains(Flags::RST));
-        if is_reset || (lane.signal.is_some() && !header.flags.contains(Flags::FIN)) {
-            header.mptcp = lane.signal.take().unwrap_or_default();
-        } else if lane.stage != Stage::Opening {
+        let (context, is_reset) = (&mut self.contexts[index], header.flags.contains(Flags::RST));
+        if is_reset || (context.signal.is_some() && !header.flags.contains(Flags::FIN)) {
+            header.mptcp = context.signal.take().unwrap_or_default();
+        } else if context.stage != Stage::Opening {
             self.acknowledging_option(connection, index, header).encode(&mut header.mptcp);
         }
         if header.options_len() > Header::MAX_OPTIONS_LEN {
@@ -274,8 +275,8 @@ impl Multipath {
         index: usize,
         header: &Header,
     ) -> MptcpOption {
-        if let Some(proof) = self.unconfirmed_join(index) {
-            return proof;
+        if let Some(hmac) = self.unconfirmed_join(index) {
+            return hmac;
         }
         // The handshake's third segment must have the keys, even if the stream is already over.
         let is_third_segment = connection.subflows[index].counters().segments_sent

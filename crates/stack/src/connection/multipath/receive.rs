@@ -19,7 +19,7 @@ fn entry_limit(connection: &Connection) -> usize {
 }
 
 /// Why a segment's payload is not taken.
-enum Trouble {
+enum ReceiveError {
     /// The sender will repeat it.
     Dropped,
     /// The subflow cannot be trusted any more.
@@ -44,7 +44,7 @@ impl Multipath {
         }
         let outcome = match self.fallback {
             None => self.receive_mapped(connection, arrival, mapping),
-            Some(_) => Err(Trouble::Plain),
+            Some(_) => Err(ReceiveError::Plain),
         };
         let subflow = &mut connection.subflows[index];
         match outcome {
@@ -52,15 +52,15 @@ impl Multipath {
                 connection.incoming.received = self.reassembly.next();
                 return placement;
             }
-            Err(Trouble::Dropped) => subflow.request_ack(),
-            Err(Trouble::Broken(reason)) => self.reset_subflow(subflow, index, reason),
-            Err(Trouble::Corrupt(mapping)) => {
+            Err(ReceiveError::Dropped) => subflow.request_ack(),
+            Err(ReceiveError::Broken(reason)) => self.reset_subflow(subflow, index, reason),
+            Err(ReceiveError::Corrupt(mapping)) => {
                 self.reset_subflow(subflow, index, ResetReason::Middlebox);
                 let sequence = self.remote.origin.wrapping_add(mapping.stream_start);
                 MptcpOption::Fail { sequence }
-                    .encode(self.lanes[index].signal.get_or_insert_default());
+                    .encode(self.contexts[index].signal.get_or_insert_default());
             }
-            Err(Trouble::Plain) => {
+            Err(ReceiveError::Plain) => {
                 self.fallback.get_or_insert(Fallback::Interference);
                 let placement = take_on_subflow(connection, arrival, arrival.segment.len);
                 connection.incoming.received = connection.subflows[index].received();
@@ -76,7 +76,7 @@ impl Multipath {
         connection: &mut Connection,
         arrival: Arrival<'_>,
         carried: Option<Mapping>,
-    ) -> Result<Option<Placement>, Trouble> {
+    ) -> Result<Option<Placement>, ReceiveError> {
         let Arrival { index, seq, segment, .. } = arrival;
         let new = connection.subflows[index].acceptable_part(seq, segment.len);
         let carried = match carried {
@@ -93,20 +93,20 @@ impl Multipath {
 
         let mapping = carried
             .filter(|mapping| mapping.subflow_range().contains(&new.start))
-            .or_else(|| self.lanes[index].received.overlapping(new.start..new.start + 1));
+            .or_else(|| self.contexts[index].received.overlapping(new.start..new.start + 1));
         let Some(mapping) = mapping else { return self.receive_unmapped(connection, arrival, new) };
         // The rest is left for the sender to repeat, under the next mapping or a wider window.
         let edge = connection.incoming.received + connection.incoming.window();
         let room = edge.saturating_sub(mapping.stream_offset(new.start));
         let taken = new.start..new.end.min(mapping.subflow_range().end).min(new.start + room);
         if taken.is_empty() {
-            return Err(Trouble::Dropped);
+            return Err(ReceiveError::Dropped);
         }
         let placement = match arrival.payload {
             Some(payload) => self.stage(connection, arrival, &mapping, taken, payload)?,
             None => self.place(connection, arrival, &mapping, taken)?,
         };
-        self.lanes[index].received.prune(connection.subflows[index].received());
+        self.contexts[index].received.prune(connection.subflows[index].received());
         Ok(placement)
     }
 
@@ -118,8 +118,8 @@ impl Multipath {
         Arrival { index, seq, segment, payload, .. }: Arrival<'_>,
         wire: Mapping,
         new: &Range<u64>,
-    ) -> Result<Option<ReceivedMapping>, Trouble> {
-        const INVALID: Trouble = Trouble::Broken(ResetReason::ProtocolError);
+    ) -> Result<Option<ReceivedMapping>, ReceiveError> {
+        const INVALID: ReceiveError = ReceiveError::Broken(ResetReason::ProtocolError);
         let stream_start = wire.sequence.offset(self.remote.origin, self.reassembly.next());
         let near = seq.max(0) as u64;
         let distance = wire.subflow_sequence.wrapping_sub(1).wrapping_sub(near as u32) as i32;
@@ -133,9 +133,9 @@ impl Multipath {
             return Err(if !same || !self.is_one_stream() {
                 INVALID
             } else if self.is_receive_finished() && !has_fin {
-                Trouble::Dropped
+                ReceiveError::Dropped
             } else {
-                Trouble::Plain
+                ReceiveError::Plain
             });
         }
         let Some(stream_start) = stream_start.filter(|_| wire.checksum.is_some() == self.checksums)
@@ -146,7 +146,7 @@ impl Multipath {
         if len == 0 {
             let sum = || self.header_sum(stream_start, wire.subflow_sequence, 1, wire.checksum);
             if payload.is_some() && !sum().is_valid() {
-                return Err(Trouble::Dropped);
+                return Err(ReceiveError::Dropped);
             }
             self.take_fin(connection, index, stream_start);
             return Ok(None);
@@ -160,7 +160,7 @@ impl Multipath {
         }
         self.can_fall_back &= stream_start == subflow_start;
         let (subflow, range) = (&connection.subflows[index], mapping.subflow_range());
-        let pending = &mut self.lanes[index].received;
+        let pending = &mut self.contexts[index].received;
         let self_contained = range == *new && payload.is_none() && pending.is_empty();
         let wanted = !subflow.acceptable_part(subflow_start as i64, len.into()).is_empty();
         if !self_contained && wanted && !subflow.has_received(range) {
@@ -168,7 +168,7 @@ impl Multipath {
             pending.insert(mapping, subflow.received(), limit).map_err(
                 |refusal| match refusal {
                     Refusal::Contradiction => INVALID,
-                    Refusal::Full => Trouble::Dropped,
+                    Refusal::Full => ReceiveError::Dropped,
                 },
             )?;
         }
@@ -180,19 +180,19 @@ impl Multipath {
 
     /// Whether the subflow holds nothing that the stream has not got.
     fn is_one_stream(&self) -> bool {
-        self.can_fall_back && (!self.checksums || self.lanes[0].received.is_empty())
+        self.can_fall_back && (!self.checksums || self.contexts[0].received.is_empty())
     }
 
     /// Whether we can fall back before the peer does. If its DATA_FIN has come, no FIN may follow.
-    pub(super) fn can_hand_over(&self) -> bool {
+    pub(super) fn can_fall_back_now(&self) -> bool {
         self.is_one_stream() && self.peer_fin.is_none()
     }
 
     /// A FIN without options ends the stream if the peer has fallen back; otherwise only a
     /// DATA_FIN does.
     #[cold]
-    fn check_bare_fin(&self) -> Result<(), Trouble> {
-        if !self.confirmed && self.can_hand_over() { Err(Trouble::Plain) } else { Ok(()) }
+    fn check_bare_fin(&self) -> Result<(), ReceiveError> {
+        if !self.confirmed && self.can_fall_back_now() { Err(ReceiveError::Plain) } else { Ok(()) }
     }
 
     /// RFC 8684, 3.7.
@@ -202,18 +202,18 @@ impl Multipath {
         connection: &mut Connection,
         arrival: Arrival<'_>,
         new: Range<u64>,
-    ) -> Result<Option<Placement>, Trouble> {
+    ) -> Result<Option<Placement>, ReceiveError> {
         let subflow = &connection.subflows[arrival.index];
         if subflow.has_received(new.clone()) {
             take_on_subflow(connection, arrival, arrival.segment.len);
             Ok(None)
         } else if new.start > subflow.received() {
             // Its mapping may be on a segment that is missing.
-            Err(Trouble::Dropped)
-        } else if !self.confirmed && self.can_hand_over() {
-            Err(Trouble::Plain)
+            Err(ReceiveError::Dropped)
+        } else if !self.confirmed && self.can_fall_back_now() {
+            Err(ReceiveError::Plain)
         } else {
-            Err(Trouble::Broken(ResetReason::Middlebox))
+            Err(ReceiveError::Broken(ResetReason::Middlebox))
         }
     }
 
@@ -225,14 +225,14 @@ impl Multipath {
         arrival: Arrival<'_>,
         mapping: &ReceivedMapping,
         taken: Range<u64>,
-    ) -> Result<Option<Placement>, Trouble> {
+    ) -> Result<Option<Placement>, ReceiveError> {
         let stream = mapping.stream_offset(taken.start)..mapping.stream_offset(taken.end);
         let skip = (taken.start as i64 - arrival.seq) as u32;
         // The stream goes first: what the subflow acknowledges is not sent again.
         let placement = self.insert(stream, skip, entry_limit(connection))?;
         take_on_subflow(connection, arrival, (taken.end as i64 - arrival.seq) as u32);
         let (pending, subflow) =
-            (&mut self.lanes[arrival.index].received, &connection.subflows[arrival.index]);
+            (&mut self.contexts[arrival.index].received, &connection.subflows[arrival.index]);
         self.can_fall_back = self.can_fall_back && subflow.has_received(taken);
         if !pending.is_empty() && subflow.has_received(mapping.subflow_range()) {
             pending.complete(mapping);
@@ -249,16 +249,16 @@ impl Multipath {
         mapping: &ReceivedMapping,
         taken: Range<u64>,
         payload: &[u8],
-    ) -> Result<Option<Placement>, Trouble> {
+    ) -> Result<Option<Placement>, ReceiveError> {
         let position = |offset: u64| (offset as i64 - arrival.seq) as usize;
         let bytes = &payload[position(taken.start)..position(taken.end)];
         // The next mapping in order always finds room, or its subflow would never move again.
         let is_next = mapping.subflow_start <= connection.subflows[arrival.index].received();
-        let cost = self.lanes[arrival.index].received.cost_of_staging(mapping);
+        let cost = self.contexts[arrival.index].received.cost_of_staging(mapping);
         if !is_next && cost > 0 && self.staged_len() + cost > connection.incoming.cap {
-            return Err(Trouble::Dropped);
+            return Err(ReceiveError::Dropped);
         }
-        let pending = &mut self.lanes[arrival.index].received;
+        let pending = &mut self.contexts[arrival.index].received;
         pending.stage(mapping, taken.start, bytes);
         take_on_subflow(connection, arrival, position(taken.end) as u32);
         let whole = connection.subflows[arrival.index].has_received(mapping.subflow_range());
@@ -275,7 +275,7 @@ impl Multipath {
             || staged.len() != usize::from(mapping.len)
             || mapping.stream_start > edge
         {
-            return Err(Trouble::Corrupt(*mapping));
+            return Err(ReceiveError::Corrupt(*mapping));
         }
         self.verified = staged;
         // If this is refused, the missing data ACK has it sent again.
@@ -291,7 +291,7 @@ impl Multipath {
 
     /// The memory of the bytes that wait for their checksums.
     pub(in crate::connection) fn staged_len(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.received.staged_len()).sum()
+        self.contexts.iter().map(|context| context.received.staged_len()).sum()
     }
 
     /// A mapping's pseudo-header and checksum, to which its data must add up.
@@ -313,15 +313,15 @@ impl Multipath {
         range: Range<u64>,
         skip: u32,
         limit: usize,
-    ) -> Result<Option<Placement>, Trouble> {
+    ) -> Result<Option<Placement>, ReceiveError> {
         let (offset, end) = (range.start.max(self.reassembly.next()), range.end);
         if self.peer_fin.is_some_and(|fin| end > fin) {
-            return Err(Trouble::Broken(ResetReason::ProtocolError));
+            return Err(ReceiveError::Broken(ResetReason::ProtocolError));
         }
         self.reassembly.set_range_limit(limit);
         let inserted = self.reassembly.insert(range.clone());
         if inserted.refused {
-            return Err(Trouble::Dropped);
+            return Err(ReceiveError::Dropped);
         }
         Ok((inserted.new_bytes > 0).then(|| Placement {
             skip: skip + (offset - range.start) as u32,

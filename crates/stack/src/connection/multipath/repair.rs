@@ -3,8 +3,8 @@
 use longhaul_cc::Instant;
 
 use super::Multipath;
-use super::lane::{Lane, Stage};
 use super::sent_mappings::SentMappings;
+use super::subflow_context::{Stage, SubflowContext};
 use crate::connection::Connection;
 use crate::mptcp::ResetReason;
 use crate::{Failure, Fallback, Segment, State};
@@ -14,20 +14,25 @@ use crate::{Failure, Fallback, Segment, State};
 const MAX_STALLS: u32 = 4;
 /// After this many answers in a row without options, the data ACK or window that we wait for is not
 /// going to come.
-const MAX_PLAIN_ANSWERS: u8 = 3;
+const MAX_PLAIN_ACKS: u8 = 3;
 
 impl Multipath {
     /// Takes stock after subflow `index` may have changed.
     #[inline]
-    pub(in crate::connection) fn review(&mut self, connection: &mut Connection, index: usize) {
-        if connection.subflows[index].state() == State::Closed && !self.lanes[index].is_closed() {
+    pub(in crate::connection) fn on_subflow_changed(
+        &mut self,
+        connection: &mut Connection,
+        index: usize,
+    ) {
+        if connection.subflows[index].state() == State::Closed && !self.contexts[index].is_closed()
+        {
             self.on_subflow_closed(connection, index);
         }
         if connection.outgoing.acknowledged == connection.outgoing.sent {
             return;
         }
         // Each subflow repairs its own losses, even of data that has arrived by another.
-        let held = self.lanes.iter().filter_map(|lane| lane.sent.lowest());
+        let held = self.contexts.iter().filter_map(|context| context.sent.lowest());
         let acknowledged = self.acknowledged.min(connection.outgoing.sent);
         connection.outgoing.acknowledged = held.fold(acknowledged, u64::min);
     }
@@ -35,12 +40,12 @@ impl Multipath {
     #[cold]
     fn on_subflow_closed(&mut self, connection: &mut Connection, index: usize) {
         self.reinject(index);
-        let lane = &mut self.lanes[index];
-        lane.stage = if lane.stage == Stage::Ready { Stage::Closed } else { Stage::Refused };
-        (lane.sent, lane.received) = (SentMappings::default(), Default::default());
-        lane.retry_at = Instant::NEVER;
+        let context = &mut self.contexts[index];
+        context.stage = if context.stage == Stage::Ready { Stage::Closed } else { Stage::Refused };
+        (context.sent, context.received) = (SentMappings::default(), Default::default());
+        context.retry_at = Instant::NEVER;
         connection.congestion.flows[index].active = false;
-        match self.lanes.iter().position(|lane| lane.stage == Stage::Ready) {
+        match self.contexts.iter().position(|context| context.stage == Stage::Ready) {
             Some(ready) if self.latest == index => self.latest = ready,
             Some(_) => {}
             None => self.on_last_subflow_closed(connection, index),
@@ -48,7 +53,7 @@ impl Multipath {
     }
 
     fn reinject(&mut self, index: usize) {
-        self.reinjections.extend(self.lanes[index].sent.reinject());
+        self.reinjections.extend(self.contexts[index].sent.reinject());
         self.reinjections.make_contiguous().sort_unstable_by_key(|range| range.start);
     }
 
@@ -70,8 +75,11 @@ impl Multipath {
             self.acknowledged < connection.outgoing.sent + u64::from(self.fin_sent);
         let orphaned = unacknowledged
             && self.reinjections.is_empty()
-            && self.lanes.iter().all(|lane| lane.stalls > 0 || lane.sent.lowest().is_none())
-            && self.lanes.iter().any(Lane::seems_to_work);
+            && self
+                .contexts
+                .iter()
+                .all(|context| context.stalls > 0 || context.sent.lowest().is_none())
+            && self.contexts.iter().any(SubflowContext::is_usable);
         if !orphaned {
             self.retry_at = Instant::NEVER;
         } else if self.retry_at == Instant::NEVER {
@@ -81,7 +89,7 @@ impl Multipath {
 
     #[inline]
     pub(in crate::connection) fn deadline(&self, connection: &Connection) -> Instant {
-        self.lanes_deadline(connection).min(self.retry_at).min(self.give_up_at(connection))
+        self.subflows_deadline(connection).min(self.retry_at).min(self.give_up_at(connection))
     }
 
     pub(in crate::connection) fn handle_timeout(
@@ -89,16 +97,16 @@ impl Multipath {
         connection: &mut Connection,
         now: Instant,
     ) {
-        for index in 0..self.lanes.len() {
+        for index in 0..self.contexts.len() {
             let subflow = &mut connection.subflows[index];
             let timeouts = subflow.counters().timeouts;
             let mut control =
                 connection.congestion.control(now, index, &connection.config, self.acknowledged);
             subflow.handle_timeout(&mut control, true);
-            if subflow.counters().timeouts > timeouts || now >= self.lanes[index].retry_at {
+            if subflow.counters().timeouts > timeouts || now >= self.contexts[index].retry_at {
                 self.on_stall(connection, now, index);
             }
-            self.review(connection, index);
+            self.on_subflow_changed(connection, index);
         }
         if now >= self.give_up_at(connection) {
             self.fast_close(connection, Failure::TimedOut);
@@ -120,24 +128,24 @@ impl Multipath {
 
     /// Data or a join's third segment has timed out on subflow `index`.
     fn on_stall(&mut self, connection: &mut Connection, now: Instant, index: usize) {
-        let lane = &mut self.lanes[index];
-        lane.stalls += 1;
-        lane.sent.forget_repeats();
-        let (stage, stalls) = (lane.stage, lane.stalls);
+        let context = &mut self.contexts[index];
+        context.stalls += 1;
+        context.sent.forget_retransmits();
+        let (stage, stalls) = (context.stage, context.stalls);
         let subflow = &mut connection.subflows[index];
         if stage == Stage::Confirming && stalls > MAX_STALLS {
             self.reset_subflow(subflow, index, ResetReason::PoorPerformance);
         } else if stage == Stage::Confirming {
             subflow.request_ack();
-            self.lanes[index].retry_at = now + subflow.backed_off_rto(stalls);
-        } else if self.lanes.iter().any(Lane::seems_to_work) {
+            self.contexts[index].retry_at = now + subflow.backed_off_rto(stalls);
+        } else if self.contexts.iter().any(SubflowContext::is_usable) {
             self.reinject(index);
             if stalls > MAX_STALLS {
                 // An idle subflow may be dead too, or given up by the peer, so it must answer first.
-                self.has_hopeless_subflow = true;
-                let others = self.lanes.iter().zip(&mut connection.subflows);
+                self.has_stale_subflow = true;
+                let others = self.contexts.iter().zip(&mut connection.subflows);
                 others
-                    .filter(|(lane, _)| lane.seems_to_work())
+                    .filter(|(context, _)| context.is_usable())
                     .for_each(|(_, it)| it.request_probe());
             }
         }
@@ -145,19 +153,21 @@ impl Multipath {
 
     /// An acknowledgment has come on subflow `index`, so the peer hears it and is heard.
     #[cold]
-    pub(super) fn give_up_hopeless_subflows(&mut self, connection: &mut Connection, index: usize) {
-        if !self.lanes[index].seems_to_work() {
+    pub(super) fn close_stale_subflows(&mut self, connection: &mut Connection, index: usize) {
+        if !self.contexts[index].is_usable() {
             return;
         }
-        self.has_hopeless_subflow = false;
-        for other in 0..self.lanes.len() {
-            if self.lanes[other].stage == Stage::Ready && self.lanes[other].stalls > MAX_STALLS {
+        self.has_stale_subflow = false;
+        for other in 0..self.contexts.len() {
+            if self.contexts[other].stage == Stage::Ready
+                && self.contexts[other].stalls > MAX_STALLS
+            {
                 self.reset_subflow(
                     &mut connection.subflows[other],
                     other,
                     ResetReason::PoorPerformance,
                 );
-                self.review(connection, other);
+                self.on_subflow_changed(connection, other);
             }
         }
         self.wake_all();
@@ -170,19 +180,19 @@ impl Multipath {
         }
         (self.retry_at, self.retries) = (Instant::NEVER, self.retries + 1);
         let stripped =
-            |index: &usize| self.lanes[*index].stripped && !self.lanes[*index].is_closed();
-        let suspect = (0..self.lanes.len()).find(stripped);
+            |index: &usize| self.contexts[*index].stripped && !self.contexts[*index].is_closed();
+        let suspect = (0..self.contexts.len()).find(stripped);
         if let Some(index) = suspect {
             self.on_options_lost(connection, index);
-            self.review(connection, index);
+            self.on_subflow_changed(connection, index);
         } else if self.acknowledged < connection.outgoing.sent {
             let end = connection.outgoing.sent.min(self.acknowledged + u64::from(Segment::MAX_LEN));
             self.reinjections.push_back(self.acknowledged..end);
         } else {
             // The subflow that carried the last one may be dead.
-            let count = self.lanes.len();
+            let count = self.contexts.len();
             let mut others = (1..=count).map(|step| (self.latest + step) % count);
-            let ready = others.find(|index| self.lanes[*index].stage == Stage::Ready);
+            let ready = others.find(|index| self.contexts[*index].stage == Stage::Ready);
             (self.latest, self.fin_due) = (ready.unwrap_or(self.latest), true);
             // A peer that has fallen back ignores a DATA_FIN, and silence may as well be an outage.
             if !self.confirmed {
@@ -193,17 +203,17 @@ impl Multipath {
 
     /// A segment with neither data nor a DSS has come on subflow `index`.
     #[cold]
-    pub(super) fn on_plain_answer(&mut self, connection: &mut Connection, index: usize) {
+    pub(super) fn on_plain_ack(&mut self, connection: &mut Connection, index: usize) {
         if self.retries > 0 || connection.subflows[index].is_probing_window() {
-            self.lanes[index].plain_answers += 1;
-            if self.lanes[index].plain_answers >= MAX_PLAIN_ANSWERS {
+            self.contexts[index].plain_acks += 1;
+            if self.contexts[index].plain_acks >= MAX_PLAIN_ACKS {
                 self.on_options_lost(connection, index);
             }
         }
     }
 
     fn on_options_lost(&mut self, connection: &mut Connection, index: usize) {
-        if self.can_hand_over() {
+        if self.can_fall_back_now() {
             self.fallback = Some(Fallback::Interference);
         } else {
             // A peer that sees no mappings could take repeated data for new.

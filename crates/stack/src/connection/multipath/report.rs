@@ -1,7 +1,7 @@
 //! How a multipath connection's subflows compare with those that its controller wants.
 
 use super::Multipath;
-use super::lane::Stage;
+use super::subflow_context::Stage;
 use crate::Shortfall;
 use crate::connection::Connection;
 
@@ -13,17 +13,17 @@ const BYTES_BEFORE_JOINS_ARE_DUE: u64 = 128 << 10;
 impl Multipath {
     /// How many joins ended before they could carry data.
     pub(in crate::connection) fn joins_failed(&self) -> usize {
-        self.lanes.iter().filter(|lane| lane.stage == Stage::Refused).count()
+        self.contexts.iter().filter(|context| context.stage == Stage::Refused).count()
     }
 
     /// The subflows that have carried data, or can be expected to.
     pub(in crate::connection) fn working_subflows(&self, connection: &Connection) -> usize {
-        let joins = self.lanes.iter().zip(&connection.subflows).skip(1);
-        let working = joins.filter(|(lane, subflow)| {
+        let joins = self.contexts.iter().zip(&connection.subflows).skip(1);
+        let working = joins.filter(|(context, subflow)| {
             let is_stuck = subflow.handshake_timeouts() >= JOIN_TIMEOUTS_BEFORE_REPORT
-                && lane.stage != Stage::Ready
+                && context.stage != Stage::Ready
                 && !subflow.has_run();
-            lane.stage != Stage::Refused && !is_stuck
+            context.stage != Stage::Refused && !is_stuck
         });
         1 + working.count()
     }
@@ -37,7 +37,7 @@ impl Multipath {
         } else if !self.joins_allowed {
             Some(Shortfall::JoinsForbidden)
         } else {
-            let failed = self.lanes.len() - working;
+            let failed = self.contexts.len() - working;
             (failed > 0).then_some(Shortfall::JoinsFailed(failed))
         }
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 /// Short mappings that may be on their way again at once, however small the window.
-const MIN_SHORT_REPEATS: u64 = 4;
+const MIN_SHORT_RETRANSMITS: u64 = 4;
 
 /// One burst. A retransmission repeats its mapping unchanged (RFC 8684, 3.3.6).
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +34,8 @@ pub(super) struct SentMappings {
     reinjected: u64,
     /// The ends of the short mappings that were sent again and are not acknowledged. They cannot be
     /// joined into full segments, so a window counted in bytes would let hundreds go at once.
-    short_repeats: Vec<u64>,
-    most_short_repeats: u64,
+    short_retransmits: Vec<u64>,
+    max_short_retransmits: u64,
 }
 
 impl SentMappings {
@@ -59,32 +59,33 @@ impl SentMappings {
     #[inline]
     pub(super) fn acknowledge(&mut self, offset: u64) {
         while self.mappings.pop_front_if(|mapping| mapping.subflow_end() <= offset).is_some() {}
-        if !self.short_repeats.is_empty() {
-            self.short_repeats.retain(|end| *end > offset);
+        if !self.short_retransmits.is_empty() {
+            self.short_retransmits.retain(|end| *end > offset);
         }
     }
 
     /// `mapping`, which is less than a segment, is sent again under a window of `segments`.
     #[cold]
-    pub(super) fn note_short_repeat(&mut self, mapping: &SentMapping, segments: u64) {
-        self.most_short_repeats = segments;
-        if !self.short_repeats.contains(&mapping.subflow_end()) {
-            self.short_repeats.push(mapping.subflow_end());
+    pub(super) fn note_short_retransmit(&mut self, mapping: &SentMapping, segments: u64) {
+        self.max_short_retransmits = segments;
+        if !self.short_retransmits.contains(&mapping.subflow_end()) {
+            self.short_retransmits.push(mapping.subflow_end());
         }
     }
 
-    pub(super) fn may_repeat(&self) -> bool {
-        (self.short_repeats.len() as u64) < self.most_short_repeats.max(MIN_SHORT_REPEATS)
+    pub(super) fn may_retransmit(&self) -> bool {
+        (self.short_retransmits.len() as u64)
+            < self.max_short_retransmits.max(MIN_SHORT_RETRANSMITS)
     }
 
     /// After a timeout nothing is on its way any more.
-    pub(super) fn forget_repeats(&mut self) {
-        self.short_repeats.clear();
+    pub(super) fn forget_retransmits(&mut self) {
+        self.short_retransmits.clear();
     }
 
     pub(super) fn shrink(&mut self) {
         self.mappings.shrink_to_fit();
-        self.short_repeats.shrink_to_fit();
+        self.short_retransmits.shrink_to_fit();
     }
 
     /// The least stream offset that the subflow may yet send again.

@@ -92,7 +92,7 @@ impl Server {
     }
 
     fn pending_mappings(&self) -> usize {
-        self.connection.multipath().unwrap().lanes[0].received.len()
+        self.connection.multipath().unwrap().contexts[0].received.len()
     }
 }
 

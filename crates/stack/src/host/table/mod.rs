@@ -147,8 +147,8 @@ impl Table {
     }
 
     /// Whether writers wait for a turn, and none for the device.
-    pub(super) fn owes_turns(&self) -> bool {
-        self.quota.owes_turns() && !self.has_output()
+    pub(super) fn has_waiting_writers(&self) -> bool {
+        self.quota.has_waiting_writers() && !self.has_output()
     }
 
     #[inline]
@@ -180,11 +180,11 @@ impl Table {
     }
 
     /// Follows a round of transmission.
-    pub(super) fn give_turns(&mut self) {
-        for _ in 0..self.quota.turns(self.bulk.len()) {
-            let Some(index) = self.quota.next_in_turn() else { break };
+    pub(super) fn grant_quanta(&mut self) {
+        for _ in 0..self.quota.grants(self.bulk.len()) {
+            let Some(index) = self.quota.pop_waiting() else { break };
             if let Some(stream) = self.streams.get_mut(index) {
-                Quota::give_turn(stream);
+                Quota::grant_quantum(stream);
                 stream.reported = stream.progress();
                 self.changed.push(index);
             }

@@ -14,7 +14,7 @@ use crate::{Pool, Segment, Status};
 /// The limit on unsent bytes is what is in flight, within these numbers of bursts.
 const UNSENT_BURSTS: (u64, u64) = (2, 8);
 /// Fewer streams than this cannot queue much, and do not take turns.
-const CROWD: usize = 8;
+const CONTENDED_STREAMS: usize = 8;
 /// How many streams should have a burst ready. The ring keeps the device busy while the next write.
 const READY: usize = 3;
 
@@ -32,7 +32,7 @@ impl Status {
 pub(super) struct Quota {
     /// Streams that have sent all that they may write, and wait for their turn.
     waiting: ReadyList,
-    crowded: bool,
+    contended: bool,
 }
 
 impl Quota {
@@ -43,7 +43,7 @@ impl Quota {
         let (acknowledged, sent) = (connection.acknowledged(), connection.sent());
         let (base, allowance) = match connection.config().send_buffer {
             Some(bytes) => (acknowledged, bytes.max(1)),
-            None if !self.crowded => {
+            None if !self.contended => {
                 let bursts =
                     ((sent - acknowledged) / burst).clamp(UNSENT_BURSTS.0, UNSENT_BURSTS.1);
                 (sent, bursts * burst)
@@ -65,21 +65,21 @@ impl Quota {
 
     /// Follows a round of transmission that left `queued` streams waiting for the device, and says
     /// how many turns to give. There is one even if the device stays full.
-    pub(super) fn turns(&mut self, queued: usize) -> usize {
-        self.crowded = queued + self.waiting.len() >= CROWD;
+    pub(super) fn grants(&mut self, queued: usize) -> usize {
+        self.contended = queued + self.waiting.len() >= CONTENDED_STREAMS;
         READY.saturating_sub(queued).max(1)
     }
 
-    pub(super) fn next_in_turn(&mut self) -> Option<usize> {
+    pub(super) fn pop_waiting(&mut self) -> Option<usize> {
         self.waiting.pop()
     }
 
-    pub(super) fn give_turn(stream: &mut Stream) {
+    pub(super) fn grant_quantum(stream: &mut Stream) {
         stream.connection.prefetch();
         stream.write_limit = stream.write_limit.max(stream.connection.sent() + burst(stream));
     }
 
-    pub(super) fn owes_turns(&self) -> bool {
+    pub(super) fn has_waiting_writers(&self) -> bool {
         !self.waiting.is_empty()
     }
 

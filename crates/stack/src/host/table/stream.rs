@@ -7,7 +7,7 @@ use crate::host::demux::Tuple;
 use crate::host::joins::Joins;
 use crate::host::neighbours::Neighbours;
 use crate::host::{ListenerId, Observer, SocketError, Status};
-use crate::wire::Envelope;
+use crate::wire::Endpoints;
 use crate::{Connection, Failure, Instant, Placement, Pool, Segment, Span, State};
 
 /// Names a stream of a [`Host`](crate::Host) until it is released.
@@ -52,7 +52,7 @@ impl Owner {
 /// How a subflow's frames are addressed.
 #[derive(Clone, Debug)]
 pub(in crate::host) struct Path {
-    pub(in crate::host) envelope: Envelope,
+    pub(in crate::host) endpoints: Endpoints,
     pub(in crate::host) next_hop: IpAddr,
     /// Whether the envelope has the next hop's Ethernet address.
     pub(in crate::host) resolved: bool,
@@ -62,7 +62,7 @@ pub(in crate::host) struct Path {
 
 impl Path {
     pub(in crate::host) fn tuple(&self) -> Tuple {
-        Tuple::of_outgoing(&self.envelope)
+        Tuple::of_outgoing(&self.endpoints)
     }
 
     #[inline]
@@ -70,7 +70,7 @@ impl Path {
         if self.version != neighbours.version() {
             self.version = neighbours.version();
             if let Some(mac) = neighbours.get(self.next_hop) {
-                (self.envelope.destination_mac, self.resolved) = (mac, true);
+                (self.endpoints.destination_mac, self.resolved) = (mac, true);
             }
         }
     }
@@ -243,7 +243,7 @@ impl Stream {
         self.connection.handle_timeout(now);
         let expired = self.connection.counters().timeouts > before;
         self.sample(now, None);
-        expired || self.connection.is_asking_again(now)
+        expired || self.connection.is_retrying(now)
     }
 
     pub(in crate::host) fn fail(&mut self, error: SocketError) {
@@ -292,7 +292,7 @@ impl Stream {
 
     pub(in crate::host) fn status(&self) -> Status {
         let error = self.connection.failure().map(|failure| match failure {
-            Failure::TimedOut if self.bad_checksums_in_a_row > 1 => self.blame_checksums(),
+            Failure::TimedOut if self.bad_checksums_in_a_row > 1 => self.checksum_error(),
             failure => failure.into(),
         });
         Status {
@@ -307,8 +307,8 @@ impl Stream {
         }
     }
 
-    pub(in crate::host) fn blame_checksums(&self) -> SocketError {
-        SocketError::BadChecksums { peer: self.path.envelope.destination.ip() }
+    pub(in crate::host) fn checksum_error(&self) -> SocketError {
+        SocketError::BadChecksums { peer: self.path.endpoints.destination.ip() }
     }
 
     fn sample(&mut self, now: Instant, processing: Option<Span>) {

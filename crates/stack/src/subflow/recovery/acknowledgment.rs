@@ -6,7 +6,7 @@ use longhaul_cc::{Ack, Instant, LossDetection, Phase, Response};
 use longhaul_sack::AckSummary;
 
 use super::Recovery;
-use super::delivery::Departure;
+use super::delivery::TxState;
 use super::prr::Progress;
 use super::send_log::{Hint, Order};
 use crate::Counters;
@@ -58,12 +58,12 @@ impl Recovery {
             self.take_samples(control, ack, &newest, &mut event);
         }
         if advanced {
-            self.log.acknowledge(self.cumulative());
+            self.log.acknowledge(self.snd_una());
             self.episode.advances += 1;
-            self.restart_timeout(now);
+            self.restart_rto(now);
         }
 
-        self.weigh_undo(control, ack, &summary, counters);
+        self.try_undo(control, ack, &summary, counters);
         let phase_before = self.episode.phase;
         if advanced && phase_before != Phase::Open && self.is_episode_over() {
             self.end_episode(control);
@@ -74,7 +74,7 @@ impl Recovery {
         }
         let newly_lost = self.detect_losses(control, flight, advanced, counters);
         if ack.ece {
-            self.on_echo(control, flight, counters);
+            self.on_ece(control, flight, counters);
         }
         if self.is_idle() && self.episode.phase != Phase::Open {
             // The episode that just began has no data to wait for.
@@ -93,10 +93,10 @@ impl Recovery {
             control.notify(|controller, flow| controller.on_ack(flow, &event));
 
             let in_flight = self.in_flight();
-            if let Some(reduction) = &mut self.episode.reduction {
+            if let Some(prr) = &mut self.episode.prr {
                 let safe = advanced && !newly_lost;
                 let progress = Progress { delivered: event.delivered, in_flight, safe };
-                reduction.on_ack(progress, control.window(), self.mss);
+                prr.on_ack(progress, control.cwnd(), self.mss);
             }
         }
         self.schedule_probe(now, advanced);
@@ -107,13 +107,13 @@ impl Recovery {
         if !ack.blocks.is_empty() {
             self.board.set_hole_limit((SPARE_HOLES + self.outstanding() / self.mss) as usize);
         }
-        let (cumulative, highest) = (self.cumulative(), self.board.highest_sacked());
+        let (snd_una, highest) = (self.snd_una(), self.board.highest_sacked());
         let mut newest = Newest::default();
         let summary = self.board.on_ack(ack.cumulative, ack.blocks, |piece| {
             let Range { start, end } = piece.range;
             match piece.retransmission {
                 Some(tag) => {
-                    let found = Some((tag, end, start == cumulative));
+                    let found = Some((tag, end, start == snd_una));
                     newest.retransmission = newest.retransmission.max(found);
                 }
                 None => {
@@ -131,18 +131,18 @@ impl Recovery {
     fn count_delivered(&mut self, ack: &Acknowledgment<'_>, summary: &AckSummary) -> u64 {
         if self.uses_sack() {
             // With SACK a duplicate is any ACK that brings new blocks (RFC 6675, 2).
-            let earlier = if summary.acknowledged > 0 { 0 } else { self.duplicates.count };
-            self.duplicates.count = earlier.saturating_add(u32::from(summary.newly_sacked > 0));
+            let earlier = if summary.acknowledged > 0 { 0 } else { self.dupacks.count };
+            self.dupacks.count = earlier.saturating_add(u32::from(summary.newly_sacked > 0));
             summary.delivered
         } else if summary.acknowledged > 0 {
             let delivered =
-                self.duplicates.on_advance(summary.acknowledged, self.outstanding(), self.mss);
+                self.dupacks.on_advance(summary.acknowledged, self.outstanding(), self.mss);
             if self.episode.phase != Phase::Recovery {
-                self.duplicates.clear();
+                self.dupacks.clear();
             }
             delivered
         } else if ack.duplicate && self.episode.phase != Phase::Timeout {
-            self.duplicates.on_duplicate(self.cumulative()..self.sent(), self.mss)
+            self.dupacks.on_duplicate(self.snd_una()..self.snd_nxt(), self.mss)
         } else {
             0
         }
@@ -161,28 +161,28 @@ impl Recovery {
             newest.retransmission.map(|it| self.credible_retransmission(control.now, ack, it));
         let uses_sack = self.uses_sack();
         let original = newest.original_end.checked_sub(1).and_then(|last| {
-            let departure = &self.log.original(last, Hint::Delivery)?.departure;
-            let order = Order { sent: newest.original_end, ..Order::default() };
-            departure.measurable.then_some((order, departure, true))
+            let tx = &self.log.original(last, Hint::Delivery)?.tx;
+            let order = Order { snd_nxt: newest.original_end, ..Order::default() };
+            tx.measurable.then_some((order, tx, true))
         });
         let latest = match &resent {
             None => original,
-            Some(Some((order, departure, unambiguous))) => original
-                .filter(|original| original.0 > *order)
-                .or(Some((*order, departure, *unambiguous))),
+            Some(Some((order, tx, unambiguous))) => {
+                original.filter(|original| original.0 > *order).or(Some((*order, tx, *unambiguous)))
+            }
             // Without SACK the original may have waited behind the hole for any time.
             Some(None) => original.filter(|_| uses_sack),
         };
-        let Some((order, departure, unambiguous)) = latest else { return };
-        let rtt = control.now - departure.time;
+        let Some((order, tx, unambiguous)) = latest else { return };
+        let rtt = control.now - tx.time;
         if unambiguous {
             self.rtt.sample(rtt, control.flow_mut());
             self.sampled_since_probe = true;
             event.rtt = Some(rtt);
         }
         self.rack.on_delivered(order, rtt);
-        event.round_start = self.delivery.starts_round(departure);
-        event.rate = self.delivery.sample(departure, self.rtt.min);
+        event.round_start = self.delivery.starts_round(tx);
+        event.rate = self.delivery.sample(tx, self.rtt.min);
     }
 
     /// The retransmission's record, unless the acknowledgment is more likely for an earlier copy
@@ -192,20 +192,20 @@ impl Recovery {
         now: Instant,
         ack: &Acknowledgment<'_>,
         (tag, end, filled_first_hole): (u64, u64, bool),
-    ) -> Option<(Order, Departure, bool)> {
+    ) -> Option<(Order, TxState, bool)> {
         let entry = self.log.retransmission(tag)?;
-        let sent_at = entry.departure.time;
+        let sent_at = entry.tx.time;
         // The echo belongs to the segment that advanced the cumulative point, and to no other.
         let echoed = ack.echoed.filter(|_| filled_first_hole);
-        let too_soon = self.rtt.smoothed.is_some() && now - sent_at < self.rtt.min;
+        let too_soon = self.rtt.srtt.is_some() && now - sent_at < self.rtt.min;
         if too_soon || echoed.is_some_and(|echoed| predates(echoed, sent_at)) {
             return None;
         }
-        Some((Order { sent: entry.sent, tag, end }, entry.departure, echoed.is_some()))
+        Some((Order { snd_nxt: entry.snd_nxt, tag, end }, entry.tx, echoed.is_some()))
     }
 
     #[inline]
-    fn weigh_undo(
+    fn try_undo(
         &mut self,
         control: &mut Control<'_>,
         ack: &Acknowledgment<'_>,
@@ -214,14 +214,14 @@ impl Recovery {
     ) {
         if summary.duplicate.is_some() {
             counters.duplicate_sacks += 1;
-            self.rack.on_duplicate(&self.board);
+            self.rack.on_dsack(&self.board);
         }
         let all_acknowledged = self.is_idle();
         let Some(undo) = &mut self.undo else { return };
         let trusted =
             summary.duplicate.is_none() && (counters.duplicate_sacks > 0 || !all_acknowledged);
-        let spurious = (summary.acknowledged > 0 && undo.proven_by_echo(ack.echoed, trusted))
-            || summary.duplicate.as_ref().is_some_and(|block| undo.proven_by_duplicate(block))
+        let spurious = (summary.acknowledged > 0 && undo.is_spurious_by_timestamp(ack.echoed, trusted))
+            || summary.duplicate.as_ref().is_some_and(|block| undo.is_spurious_by_dsack(block))
             // Within a batch of ACKs, all that seemed lost can turn up before any is sent again.
             || (!undo.has_retransmitted() && self.board.lost() == 0);
         if spurious && !ack.ece {
@@ -231,7 +231,7 @@ impl Recovery {
 
     /// Classic Reno leaves recovery at any new acknowledgment; all else waits for a full one.
     fn is_episode_over(&self) -> bool {
-        Some(self.cumulative()) >= self.episode.end
+        Some(self.snd_una()) >= self.episode.recovery_point
             || (self.detection == LossDetection::Reno && self.episode.phase == Phase::Recovery)
     }
 
@@ -251,7 +251,9 @@ impl Recovery {
             Phase::EcnReduction => despite_ecn,
             // Data sent since the timeout is lost. No new recovery may start yet (RFC 6675, 5.1),
             // but a window that went on growing could outrun each next reduction.
-            Phase::Timeout if Some(self.board.loss_frontier()) > self.episode.end => false,
+            Phase::Timeout if Some(self.board.loss_frontier()) > self.episode.recovery_point => {
+                false
+            }
             // Only new data carries CWR, so an earlier echo lasts until all is repaired.
             Phase::Timeout => true,
             _ => !ece || despite_ecn,

@@ -5,7 +5,7 @@ use longhaul_cc::{Flow, Instant, RateSample, Span};
 
 /// The state of the flow when a burst left.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Departure {
+pub(super) struct TxState {
     pub(super) time: Instant,
     delivered: u64,
     delivered_at: Instant,
@@ -32,11 +32,11 @@ pub(super) struct Delivery {
 
 impl Delivery {
     #[inline]
-    pub(super) fn depart(&mut self, now: Instant, was_idle: bool, in_flight: u64) -> Departure {
+    pub(super) fn tx_state(&mut self, now: Instant, was_idle: bool, in_flight: u64) -> TxState {
         if was_idle {
             (self.first_sent_at, self.delivered_at) = (now, now);
         }
-        Departure {
+        TxState {
             time: now,
             delivered: self.delivered,
             delivered_at: self.delivered_at,
@@ -69,8 +69,8 @@ impl Delivery {
 
     /// Whether the delivery of this burst begins a new round.
     #[inline]
-    pub(super) fn starts_round(&mut self, departure: &Departure) -> bool {
-        let starts = departure.delivered >= self.round_ends_at;
+    pub(super) fn starts_round(&mut self, tx: &TxState) -> bool {
+        let starts = tx.delivered >= self.round_ends_at;
         if starts {
             self.round_ends_at = self.delivered;
         }
@@ -79,20 +79,20 @@ impl Delivery {
 
     /// An interval shorter than the path allows would overestimate, and gives no sample.
     #[inline]
-    pub(super) fn sample(&mut self, departure: &Departure, min_rtt: Span) -> Option<RateSample> {
-        self.first_sent_at = departure.time;
-        let sending = departure.time - departure.first_sent_at;
-        let interval = sending.max(self.delivered_at - departure.delivered_at);
+    pub(super) fn sample(&mut self, tx: &TxState, min_rtt: Span) -> Option<RateSample> {
+        self.first_sent_at = tx.time;
+        let sending = tx.time - tx.first_sent_at;
+        let interval = sending.max(self.delivered_at - tx.delivered_at);
         if interval < min_rtt || interval == Span::ZERO {
             return None;
         }
         let mut sample = RateSample::default();
-        sample.delivered = self.delivered - departure.delivered;
+        sample.delivered = self.delivered - tx.delivered;
         sample.interval = interval;
-        sample.prior_delivered = departure.delivered;
-        sample.in_flight_at_send = departure.in_flight.into();
-        sample.lost = self.lost - departure.lost;
-        sample.application_limited = departure.application_limited;
+        sample.prior_delivered = tx.delivered;
+        sample.in_flight_at_send = tx.in_flight.into();
+        sample.lost = self.lost - tx.lost;
+        sample.application_limited = tx.application_limited;
         self.latest = (sample.delivered, interval);
         Some(sample)
     }
@@ -115,16 +115,16 @@ pub(super) struct WindowUse {
 
 impl WindowUse {
     #[inline]
-    pub(super) fn on_send(&mut self, in_flight: u64, cumulative: u64, sent: u64) {
-        if in_flight >= self.peak.0 || cumulative >= self.peak.1 {
-            self.peak = (in_flight, sent);
+    pub(super) fn on_send(&mut self, in_flight: u64, snd_una: u64, snd_nxt: u64) {
+        if in_flight >= self.peak.0 || snd_una >= self.peak.1 {
+            self.peak = (in_flight, snd_nxt);
         }
     }
 
     /// Slow start doubles what was used, so there half a window is enough.
     #[inline]
-    pub(super) fn is_limited(&self, cumulative: u64, flow: &Flow) -> bool {
-        cumulative < self.full_until
+    pub(super) fn is_limited(&self, snd_una: u64, flow: &Flow) -> bool {
+        snd_una < self.full_until
             || (flow.in_slow_start() && flow.window < 2.0 * self.peak.0 as f64)
     }
 }

@@ -7,12 +7,12 @@ use longhaul_cc::{Instant, LossDetection, Phase};
 use super::episode::Flight;
 use super::rack::Losses;
 use super::tail_probe::TailProbe;
-use super::{Recovery, Urgent};
+use super::{ForcedTx, Recovery};
 use crate::Counters;
 use crate::subflow::Control;
 
 /// DupThresh (RFC 5681, 3.2).
-const DUPLICATE_THRESHOLD: u32 = 3;
+const DUP_THRESH: u32 = 3;
 
 impl Recovery {
     /// Marks what is lost by now, and starts a recovery if that calls for one. `advanced` says
@@ -26,8 +26,8 @@ impl Recovery {
         counters: &mut Counters,
     ) -> bool {
         let undisturbed = self.board.sacked() == 0
-            && self.duplicates.count == 0
-            && self.board.loss_frontier() <= self.cumulative()
+            && self.dupacks.count == 0
+            && self.board.loss_frontier() <= self.snd_una()
             && self.board.retransmitted() == 0
             && !self.episode.is_repairing();
         if undisturbed {
@@ -40,7 +40,7 @@ impl Recovery {
                 self.rack.detect(control.now, window, &mut self.board, &mut self.log)
             }
             LossDetection::Sack => Losses { bytes: self.detect_by_sacks(), retransmission: 0 },
-            _ => Losses { bytes: self.detect_by_duplicates(advanced), retransmission: 0 },
+            _ => Losses { bytes: self.detect_by_dupacks(advanced), retransmission: 0 },
         };
         self.add_lost(losses.bytes);
 
@@ -48,7 +48,7 @@ impl Recovery {
             if losses.retransmission >= self.episode.first_tag {
                 self.on_loss(control, flight, true, counters);
             }
-        } else if losses.bytes > 0 || self.board.loss_frontier() > self.cumulative() {
+        } else if losses.bytes > 0 || self.board.loss_frontier() > self.snd_una() {
             // The second case is data sent during the last recovery, and lost before it ended.
             self.on_loss(control, flight, false, counters);
         }
@@ -56,49 +56,46 @@ impl Recovery {
     }
 
     fn reordering_window(&self) -> longhaul_cc::Span {
-        let suspicious = self.episode.is_repairing()
-            || self.board.sacked() >= u64::from(DUPLICATE_THRESHOLD) * self.mss;
+        let suspicious =
+            self.episode.is_repairing() || self.board.sacked() >= u64::from(DUP_THRESH) * self.mss;
         self.rack.reordering_window(&self.rtt, suspicious)
     }
 
     /// RFC 6675, 4 and 5.
     fn detect_by_sacks(&mut self) -> u64 {
-        let mut boundary = self.board.duplicate_threshold_boundary(DUPLICATE_THRESHOLD, self.mss);
-        if self.duplicates.count >= DUPLICATE_THRESHOLD && !self.episode.is_repairing() {
+        let mut boundary = self.board.duplicate_threshold_boundary(DUP_THRESH, self.mss);
+        if self.dupacks.count >= DUP_THRESH && !self.episode.is_repairing() {
             boundary = boundary.max(self.head_end().min(self.board.highest_sacked()));
         }
         self.board.mark_lost_below(boundary)
     }
 
     /// RFC 5681, 3.2 and RFC 6582, 3.2.
-    fn detect_by_duplicates(&mut self, advanced: bool) -> u64 {
+    fn detect_by_dupacks(&mut self, advanced: bool) -> u64 {
         let head_is_lost = match self.episode.phase {
             Phase::Timeout => false,
             Phase::Recovery => advanced,
             // Needless retransmissions after a timeout cause duplicates too (RFC 6582, 4).
-            _ => {
-                self.duplicates.count >= DUPLICATE_THRESHOLD
-                    && self.cumulative() >= self.quiet_until
-            }
+            _ => self.dupacks.count >= DUP_THRESH && self.snd_una() >= self.ignore_dupacks_below,
         };
         if !head_is_lost {
             return 0;
         }
-        self.urgent = Some(Urgent::FirstLost);
-        self.duplicates.horizon = NonZeroU64::new(self.sent());
+        self.forced = Some(ForcedTx::FirstLost);
+        self.dupacks.horizon = NonZeroU64::new(self.snd_nxt());
         self.board.mark_lost_below(self.head_end())
     }
 
     #[inline]
     pub(in crate::subflow) fn deadline(&self) -> Instant {
-        self.timeout_at.min(self.rack.deadline).min(self.probe.deadline)
+        self.rto_at.min(self.rack.deadline).min(self.probe.deadline)
     }
 
     /// Restarts the retransmission timer (RFC 6298, 5.2 and 5.3).
     #[inline]
-    pub(super) fn restart_timeout(&mut self, now: Instant) {
+    pub(super) fn restart_rto(&mut self, now: Instant) {
         if !self.is_impatient() {
-            self.timeout_at = if self.is_idle() { Instant::NEVER } else { now + self.rtt.rto() };
+            self.rto_at = if self.is_idle() { Instant::NEVER } else { now + self.rtt.rto() };
         }
     }
 
@@ -109,7 +106,7 @@ impl Recovery {
         self.detection == LossDetection::NewReno
             && self.episode.phase == Phase::Recovery
             && self.episode.advances > 1
-            && Some(self.cumulative()) < self.episode.end
+            && Some(self.snd_una()) < self.episode.recovery_point
     }
 
     /// RFC 8985, 7.2. Without `restart`, a timer that may go on running is left alone.
@@ -124,8 +121,8 @@ impl Recovery {
         if !allowed {
             self.probe.deadline = Instant::NEVER;
         } else if restart {
-            let timeout = TailProbe::timeout(self.rtt.smoothed, self.outstanding() <= self.mss);
-            self.probe.deadline = self.timeout_at.min(now + timeout);
+            let timeout = TailProbe::timeout(self.rtt.srtt, self.outstanding() <= self.mss);
+            self.probe.deadline = self.rto_at.min(now + timeout);
         }
     }
 
@@ -141,10 +138,10 @@ impl Recovery {
         }
         if now >= self.probe.deadline {
             self.probe.deadline = Instant::NEVER;
-            self.urgent = Some(Urgent::TailProbe);
-            self.restart_timeout(now);
+            self.forced = Some(ForcedTx::TailProbe);
+            self.restart_rto(now);
         }
-        if now >= self.timeout_at {
+        if now >= self.rto_at {
             self.on_timeout(control, flight, counters);
         }
         self.publish(control);
@@ -153,16 +150,16 @@ impl Recovery {
     /// Losses that a timer finds come with no acknowledgment to clock their repair.
     fn allow_lost_to_leave(&mut self, control: &Control<'_>) {
         let in_flight = self.in_flight();
-        if let Some(reduction) = &mut self.episode.reduction {
-            reduction.limit = (in_flight + self.mss).min(control.window()).min(reduction.limit);
+        if let Some(prr) = &mut self.episode.prr {
+            prr.limit = (in_flight + self.mss).min(control.cwnd()).min(prr.limit);
         }
     }
 
     /// RFC 6298, 5.4 to 5.6.
     fn on_timeout(&mut self, control: &mut Control<'_>, flight: Flight, counters: &mut Counters) {
         counters.timeouts += 1;
-        self.duplicates.clear();
-        self.quiet_until = self.sent() + 1;
+        self.dupacks.clear();
+        self.ignore_dupacks_below = self.snd_nxt() + 1;
         let lost_before = self.board.lost();
         if self.board.head_is_sacked() {
             // The receiver has discarded what it SACKed (RFC 2018, 8).
@@ -176,8 +173,8 @@ impl Recovery {
         }
         self.add_lost(self.board.lost().saturating_sub(lost_before));
         self.reduce_at_timeout(control, flight, counters);
-        self.urgent = Some(Urgent::Head);
+        self.forced = Some(ForcedTx::Head);
         self.rtt.back_off();
-        self.restart_timeout(control.now);
+        self.restart_rto(control.now);
     }
 }

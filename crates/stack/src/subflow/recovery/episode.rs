@@ -2,10 +2,10 @@
 
 use longhaul_cc::{Congestion, Phase, Prior, Response, Signal};
 
-use super::prr::RateReduction;
+use super::prr::Prr;
 use super::tail_probe::TailProbe;
 use super::undo::Undo;
-use super::{Recovery, Urgent};
+use super::{ForcedTx, Recovery};
 use crate::Counters;
 use crate::subflow::Control;
 
@@ -14,9 +14,9 @@ use crate::subflow::Control;
 pub(super) struct Episode {
     pub(super) phase: Phase,
     /// The recovery point: SND.NXT when it began. `None` before the first, and after an undo.
-    pub(super) end: Option<u64>,
+    pub(super) recovery_point: Option<u64>,
     pub(super) response: Response,
-    pub(super) reduction: Option<Box<RateReduction>>,
+    pub(super) prr: Option<Box<Prr>>,
     /// The tag of its first retransmission.
     pub(super) first_tag: u64,
     /// RFC 6675's rescue retransmission is allowed once the cumulative point passes this.
@@ -24,19 +24,19 @@ pub(super) struct Episode {
     /// How many acknowledgments have advanced the cumulative point since it began.
     pub(super) advances: u64,
     /// Its cause is not congestion, and the controller is told nothing.
-    pub(super) excused: bool,
+    pub(super) non_congestion: bool,
 }
 
 impl Episode {
     pub(super) const NONE: Self = Self {
         phase: Phase::Open,
-        end: None,
+        recovery_point: None,
         response: Response::Immediate,
-        reduction: None,
+        prr: None,
         first_tag: 0,
         rescue_after: u64::MAX,
         advances: 0,
-        excused: false,
+        non_congestion: false,
     };
 
     #[inline]
@@ -66,8 +66,8 @@ impl Recovery {
         let outstanding = self.outstanding();
         Flight {
             outstanding,
-            undelivered: outstanding.saturating_sub(self.board.sacked() + self.duplicates.bytes),
-            window_limited: self.window_use.is_limited(self.cumulative(), control.flow()),
+            undelivered: outstanding.saturating_sub(self.board.sacked() + self.dupacks.bytes),
+            window_limited: self.window_use.is_limited(self.snd_una(), control.flow()),
         }
     }
 
@@ -81,10 +81,10 @@ impl Recovery {
         again: bool,
         counters: &mut Counters,
     ) {
-        if self.excuse_lost_probe(control) {
+        if self.repair_lost_mtu_probe(control) {
             return;
         }
-        self.urgent = Some(Urgent::FirstLost);
+        self.forced = Some(ForcedTx::FirstLost);
         if self.episode.has_reduced() && !again {
             // Marks and losses of one window are one event (RFC 3168, 6.1.2).
             self.begin(control, Phase::Recovery);
@@ -98,17 +98,18 @@ impl Recovery {
 
     /// The peer echoed a mark. Echoes go on until it hears of the reduction, so only one that
     /// covers later data is news (RFC 3168, 6.1.2).
-    pub(super) fn on_echo(
+    pub(super) fn on_ece(
         &mut self,
         control: &mut Control<'_>,
         flight: Flight,
         counters: &mut Counters,
     ) {
         self.undo = None;
-        if self.episode.phase != Phase::Open || self.episode.end >= Some(self.cumulative()) {
+        if self.episode.phase != Phase::Open || self.episode.recovery_point >= Some(self.snd_una())
+        {
             return;
         }
-        let at_minimum = control.window() <= self.mss;
+        let at_minimum = control.cwnd() <= self.mss;
         counters.ecn_events += 1;
         self.reduce(control, Signal::Ecn, flight, counters);
         // A window of one segment cannot shrink, so the sender waits instead.
@@ -132,13 +133,12 @@ impl Recovery {
         self.episode.response = response;
         // Until an acknowledgment has had its say, nothing beyond the present flight may leave.
         let limit = self.in_flight().max(self.mss);
-        self.episode.reduction =
-            proportional.then(|| Box::new(RateReduction::new(flight.undelivered, limit)));
+        self.episode.prr = proportional.then(|| Box::new(Prr::new(flight.undelivered, limit)));
         self.reduced = true;
         let phase = match (signal, response) {
             (Signal::Ecn, _) => Phase::EcnReduction,
             (_, Response::Restart) => {
-                self.duplicates.clear();
+                self.dupacks.clear();
                 let lost = self.board.mark_all_lost();
                 self.add_lost(lost);
                 Phase::Timeout
@@ -169,7 +169,7 @@ impl Recovery {
             self.undo = provable.then(|| Box::new(Undo::new(prior(control))));
         }
         control.notify(|controller, flow| controller.on_timeout(flow, &event));
-        (self.episode.response, self.episode.reduction) = (Response::Restart, None);
+        (self.episode.response, self.episode.prr) = (Response::Restart, None);
         self.reduced = true;
         self.begin(control, Phase::Timeout);
     }
@@ -184,11 +184,11 @@ impl Recovery {
     }
 
     pub(super) fn begin(&mut self, control: &mut Control<'_>, phase: Phase) {
-        (self.episode.phase, self.episode.excused) = (phase, false);
-        self.episode.end = Some(self.sent());
+        (self.episode.phase, self.episode.non_congestion) = (phase, false);
+        self.episode.recovery_point = Some(self.snd_nxt());
         self.episode.first_tag = self.log.next_tag();
         self.episode.advances = 0;
-        self.episode.rescue_after = self.cumulative() + self.mss;
+        self.episode.rescue_after = self.snd_una() + self.mss;
         if phase != Phase::EcnReduction {
             self.probe = TailProbe::IDLE;
         }
@@ -199,11 +199,11 @@ impl Recovery {
     pub(super) fn end_episode(&mut self, control: &mut Control<'_>) {
         if self.episode.is_repairing() {
             self.rack.on_recovery_end();
-            self.duplicates.clear();
+            self.dupacks.clear();
         }
-        (self.episode.phase, self.episode.reduction) = (Phase::Open, None);
+        (self.episode.phase, self.episode.prr) = (Phase::Open, None);
         self.publish(control);
-        if !self.episode.excused {
+        if !self.episode.non_congestion {
             control.notify(|controller, flow| controller.on_recovery_end(flow));
         }
     }
@@ -215,12 +215,12 @@ impl Recovery {
         counters.undos += 1;
         self.rack.reordering_seen |= self.episode.response != Response::Restart;
         self.board.unmark_lost();
-        self.urgent = None;
+        self.forced = None;
         control.notify(|controller, flow| controller.on_spurious(flow, &prior));
         if self.episode.phase != Phase::Open {
             self.end_episode(control);
         }
-        self.episode.end = None;
+        self.episode.recovery_point = None;
     }
 }
 

@@ -3,9 +3,9 @@
 mod acknowledgment;
 mod delivery;
 mod detection;
-mod duplicates;
+mod dupacks;
 mod episode;
-mod excused;
+mod non_congestion;
 mod prr;
 mod rack;
 mod send_log;
@@ -18,12 +18,12 @@ use longhaul_cc::{Instant, LossDetection, Phase, Sent, Span};
 use longhaul_sack::Scoreboard;
 
 use super::Control;
-use super::path_mtu::Narrowing;
+use super::path_mtu::Pmtud;
 use super::rtt::RttEstimator;
 use crate::Config;
 pub(super) use acknowledgment::Acknowledgment;
 use delivery::{Delivery, WindowUse};
-use duplicates::Duplicates;
+use dupacks::DupAcks;
 use episode::Episode;
 use rack::Rack;
 use send_log::{Retransmission, SendLog};
@@ -32,7 +32,7 @@ use undo::Undo;
 
 /// A segment that must leave whatever the window.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Urgent {
+pub(super) enum ForcedTx {
     /// The fast retransmit that opens a recovery.
     FirstLost,
     /// The oldest data, after a timeout.
@@ -45,26 +45,26 @@ pub(super) struct Recovery {
     /// The payload of a full segment.
     pub(super) mss: u64,
     /// Present while the path keeps `mss` below what both ends allow.
-    pub(super) narrowing: Option<Box<Narrowing>>,
+    pub(super) pmtud: Option<Box<Pmtud>>,
     pub(super) rtt: RttEstimator,
     board: Scoreboard,
     log: SendLog,
     delivery: Delivery,
     window_use: WindowUse,
-    duplicates: Duplicates,
+    dupacks: DupAcks,
     rack: Rack,
     probe: TailProbe,
     /// Probes that always came too early would keep the RTT from being measured (RFC 8985, 7.3).
     sampled_since_probe: bool,
     episode: Episode,
     undo: Option<Box<Undo>>,
-    timeout_at: Instant,
+    rto_at: Instant,
     last_sent_at: Instant,
     /// Duplicate ACKs below this offset may stem from retransmissions after a timeout.
-    quiet_until: u64,
+    ignore_dupacks_below: u64,
     /// Bytes declared lost that the controller has not heard of.
     unreported_lost: u64,
-    urgent: Option<Urgent>,
+    forced: Option<ForcedTx>,
     /// A reduction that the peer has not been told of.
     reduced: bool,
     pub(super) paused_until: Instant,
@@ -75,23 +75,23 @@ impl Recovery {
         Self {
             detection: LossDetection::default(),
             mss: 1,
-            narrowing: None,
+            pmtud: None,
             rtt: RttEstimator::new(min_rto),
             board: Scoreboard::new(0),
             log: SendLog::default(),
             delivery: Delivery::default(),
             window_use: WindowUse::default(),
-            duplicates: Duplicates::default(),
+            dupacks: DupAcks::default(),
             rack: Rack::new(),
             probe: TailProbe::IDLE,
             sampled_since_probe: true,
             episode: Episode::NONE,
             undo: None,
-            timeout_at: Instant::NEVER,
+            rto_at: Instant::NEVER,
             last_sent_at: Instant::NEVER,
-            quiet_until: 0,
+            ignore_dupacks_below: 0,
             unreported_lost: 0,
-            urgent: None,
+            forced: None,
             reduced: false,
             paused_until: Instant::ZERO,
         }
@@ -99,19 +99,19 @@ impl Recovery {
 
     /// SND.UNA.
     #[inline]
-    pub(super) fn cumulative(&self) -> u64 {
+    pub(super) fn snd_una(&self) -> u64 {
         self.board.cumulative()
     }
 
     /// SND.NXT, which never moves back.
     #[inline]
-    pub(super) fn sent(&self) -> u64 {
+    pub(super) fn snd_nxt(&self) -> u64 {
         self.board.sent()
     }
 
     #[inline]
     fn outstanding(&self) -> u64 {
-        self.sent() - self.cumulative()
+        self.snd_nxt() - self.snd_una()
     }
 
     #[inline]
@@ -122,7 +122,7 @@ impl Recovery {
     /// RFC 6675's pipe.
     #[inline]
     pub(super) fn in_flight(&self) -> u64 {
-        self.board.in_flight().saturating_sub(self.duplicates.bytes)
+        self.board.in_flight().saturating_sub(self.dupacks.bytes)
     }
 
     #[inline]
@@ -146,27 +146,27 @@ impl Recovery {
 
     /// The bytes that congestion control allows now, with this congestion window.
     #[inline]
-    pub(super) fn room(&self, config: &Config, window: u64) -> u64 {
+    pub(super) fn room(&self, config: &Config, cwnd: u64) -> u64 {
         let in_flight = self.in_flight();
-        match &self.episode.reduction {
+        match &self.episode.prr {
             // With nothing in flight, no acknowledgment would come to raise the limit.
-            Some(reduction) => reduction.limit.max(self.mss).saturating_sub(in_flight),
+            Some(prr) => prr.limit.max(self.mss).saturating_sub(in_flight),
             // What duplicates report has left the network, which is limited transmit (RFC 3042).
             None if config.limited_transmit || self.episode.is_repairing() => {
-                window.saturating_sub(in_flight)
+                cwnd.saturating_sub(in_flight)
             }
-            None => window.saturating_sub(self.outstanding()),
+            None => cwnd.saturating_sub(self.outstanding()),
         }
     }
 
     #[inline]
-    pub(super) fn has_urgent(&self) -> bool {
-        self.urgent.is_some()
+    pub(super) fn has_forced(&self) -> bool {
+        self.forced.is_some()
     }
 
     #[inline]
-    pub(super) fn take_urgent(&mut self) -> Option<Urgent> {
-        self.urgent.take()
+    pub(super) fn take_forced(&mut self) -> Option<ForcedTx> {
+        self.forced.take()
     }
 
     #[inline]
@@ -180,13 +180,13 @@ impl Recovery {
     }
 
     fn head_end(&self) -> u64 {
-        self.sent().min(self.cumulative() + self.mss)
+        self.snd_nxt().min(self.snd_una() + self.mss)
     }
 
     /// The oldest data that is not acknowledged.
     pub(super) fn head(&mut self) -> Option<Range<u64>> {
-        let lost = self.next_lost().filter(|lost| lost.start == self.cumulative());
-        lost.or_else(|| (!self.is_idle()).then(|| self.cumulative()..self.head_end()))
+        let lost = self.next_lost().filter(|lost| lost.start == self.snd_una());
+        lost.or_else(|| (!self.is_idle()).then(|| self.snd_una()..self.head_end()))
     }
 
     /// The last segment that is not acknowledged, with the FIN if one was sent.
@@ -204,7 +204,7 @@ impl Recovery {
         let highest = self.board.highest_sacked();
         match self.board.first_original() {
             Some(start) if start < highest => Some(start..highest.min(start + self.mss)),
-            _ if self.cumulative() > self.episode.rescue_after => self.tail(false),
+            _ if self.snd_una() > self.episode.rescue_after => self.tail(false),
             _ => None,
         }
     }
@@ -220,25 +220,26 @@ impl Recovery {
 
     /// Whether an acknowledgment may still tell what became of a tail-loss probe.
     #[inline]
-    pub(super) fn awaits_probe_verdict(&self) -> bool {
+    pub(super) fn is_tail_probe_outstanding(&self) -> bool {
         self.probe.outstanding.is_some()
     }
 
     pub(super) fn on_tail_probe(&mut self, range: &Range<u64>) {
         self.sampled_since_probe = false;
-        self.probe.outstanding = Some((range.end.max(self.sent()), range.start < self.sent()));
+        self.probe.outstanding =
+            Some((range.end.max(self.snd_nxt()), range.start < self.snd_nxt()));
     }
 
     #[inline]
     pub(super) fn note_window_full(&mut self) {
-        self.window_use.full_until = self.sent();
+        self.window_use.full_until = self.snd_nxt();
     }
 
-    /// There is nothing to send, although `window` may allow it.
+    /// There is nothing to send, although `cwnd` may allow it.
     #[inline]
-    pub(super) fn note_application_limited(&mut self, window: u64) {
+    pub(super) fn note_application_limited(&mut self, cwnd: u64) {
         let in_flight = self.in_flight();
-        if in_flight + self.mss > window {
+        if in_flight + self.mss > cwnd {
             self.note_window_full();
         } else {
             self.delivery.note_application_limited(in_flight);
@@ -275,13 +276,13 @@ impl Recovery {
         let (now, was_idle) = (control.now, self.is_idle());
         let mut event = Sent::default();
         event.bytes = range.end - range.start;
-        event.retransmission = range.start < self.sent();
+        event.retransmission = range.start < self.snd_nxt();
         event.application_limited = self.delivery.is_application_limited();
         control.notify(|controller, flow| controller.on_send(flow, &event));
 
-        let departure = self.delivery.depart(now, was_idle, self.in_flight() + event.bytes);
+        let tx = self.delivery.tx_state(now, was_idle, self.in_flight() + event.bytes);
         // The oldest data gets a whole timeout from when it last left.
-        let restarts_timeout = range.start == self.cumulative();
+        let restarts_timeout = range.start == self.snd_una();
         if event.retransmission {
             if self.is_rescue(&range) {
                 self.episode.rescue_after = u64::MAX;
@@ -289,21 +290,21 @@ impl Recovery {
             if let Some(undo) = self.undo.as_mut().filter(|_| self.episode.is_repairing()) {
                 undo.on_retransmit(now, &range);
             }
-            let entry = Retransmission { range: range.clone(), sent: self.sent(), departure };
+            let entry = Retransmission { range: range.clone(), snd_nxt: self.snd_nxt(), tx };
             self.board.on_retransmit(range, self.log.push_retransmission(entry));
         } else {
-            self.log.push_original(range.end, departure);
+            self.log.push_original(range.end, tx);
             self.board.on_send(range.end);
         }
-        if let Some(reduction) = &mut self.episode.reduction {
-            reduction.on_send(event.bytes);
+        if let Some(prr) = &mut self.episode.prr {
+            prr.on_send(event.bytes);
         }
         if restarts_timeout {
-            self.restart_timeout(now);
+            self.restart_rto(now);
         }
         self.schedule_probe(now, !event.retransmission);
         self.last_sent_at = now;
-        self.window_use.on_send(self.in_flight(), self.cumulative(), self.sent());
+        self.window_use.on_send(self.in_flight(), self.snd_una(), self.snd_nxt());
         control.flow_mut().in_flight = self.in_flight();
     }
 

@@ -1,9 +1,9 @@
 //! Proportional rate reduction (RFC 9937).
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct RateReduction {
+pub(super) struct Prr {
     /// RecoverFS.
-    initial_flight: u64,
+    recover_fs: u64,
     delivered: u64,
     sent: u64,
     /// The flight that is allowed now: the RFC's cwnd.
@@ -19,9 +19,9 @@ pub(super) struct Progress {
     pub(super) safe: bool,
 }
 
-impl RateReduction {
-    pub(super) fn new(initial_flight: u64, limit: u64) -> Self {
-        Self { initial_flight: initial_flight.max(1), delivered: 0, sent: 0, limit }
+impl Prr {
+    pub(super) fn new(recover_fs: u64, limit: u64) -> Self {
+        Self { recover_fs: recover_fs.max(1), delivered: 0, sent: 0, limit }
     }
 
     #[inline]
@@ -35,7 +35,7 @@ impl RateReduction {
         let Progress { delivered, in_flight, safe } = progress;
         self.delivered += delivered;
         self.limit = if in_flight > target {
-            let due = self.delivered.saturating_mul(target).div_ceil(self.initial_flight * mss);
+            let due = self.delivered.saturating_mul(target).div_ceil(self.recover_fs * mss);
             (in_flight + due * mss).saturating_sub(self.sent)
         } else {
             let conserving = self.delivered.saturating_sub(self.sent).max(delivered);

@@ -21,7 +21,7 @@ pub(super) struct Rack {
     window_multiplier: u32,
     persist: u8,
     /// The end of the round trip in which a D-SACK last widened the window.
-    duplicate_round: u64,
+    dsack_round: u64,
     /// When the next unacknowledged data is overdue.
     pub(super) deadline: Instant,
 }
@@ -42,7 +42,7 @@ impl Rack {
             reordering_seen: false,
             window_multiplier: 1,
             persist: 0,
-            duplicate_round: 0,
+            dsack_round: 0,
             deadline: Instant::NEVER,
         }
     }
@@ -55,9 +55,9 @@ impl Rack {
     }
 
     /// Step 4: a D-SACK widens the window, once in a round trip.
-    pub(super) fn on_duplicate(&mut self, board: &Scoreboard) {
-        if board.cumulative() >= self.duplicate_round {
-            self.duplicate_round = board.sent();
+    pub(super) fn on_dsack(&mut self, board: &Scoreboard) {
+        if board.cumulative() >= self.dsack_round {
+            self.dsack_round = board.sent();
             self.window_multiplier = self.window_multiplier.saturating_add(1);
             self.persist = PERSIST_RECOVERIES;
         }
@@ -73,9 +73,9 @@ impl Rack {
     /// Step 4. `suspicious` means in recovery, or with the duplicate threshold SACKed.
     #[inline]
     pub(super) fn reordering_window(&self, rtt: &RttEstimator, suspicious: bool) -> Span {
-        match rtt.smoothed {
-            Some(smoothed) if self.reordering_seen || !suspicious => {
-                (rtt.min * self.window_multiplier.into() / 4).min(smoothed)
+        match rtt.srtt {
+            Some(srtt) if self.reordering_seen || !suspicious => {
+                (rtt.min * self.window_multiplier.into() / 4).min(srtt)
             }
             _ => Span::ZERO,
         }
@@ -100,7 +100,7 @@ impl Rack {
         board: &mut Scoreboard,
         log: &mut SendLog,
     ) -> Losses {
-        let everything = Order { sent: board.sent(), tag: u64::MAX, end: 0 };
+        let everything = Order { snd_nxt: board.sent(), tag: u64::MAX, end: 0 };
         let losses = self.mark_overdue(now, self.rtt + window, everything, board, log);
         self.deadline = Instant::NEVER;
         losses
@@ -109,32 +109,32 @@ impl Rack {
     fn mark_overdue(
         &mut self,
         now: Instant,
-        patience: Span,
+        timeout: Span,
         before: Order,
         board: &mut Scoreboard,
         log: &mut SendLog,
     ) -> Losses {
         let mut losses = Losses::default();
         self.deadline = Instant::NEVER;
-        while let Some(offset) = board.first_original().filter(|offset| *offset < before.sent)
+        while let Some(offset) = board.first_original().filter(|offset| *offset < before.snd_nxt)
             && let Some(burst) = log.original(offset, Hint::Loss)
         {
-            let due = burst.departure.time + patience;
+            let due = burst.tx.time + timeout;
             if due > now {
                 self.deadline = due;
                 break;
             }
-            let end = log.end_of_overdue(now - patience, before.sent);
-            losses.bytes += board.mark_lost_below(end.min(before.sent));
+            let end = log.end_of_overdue(now - timeout, before.snd_nxt);
+            losses.bytes += board.mark_lost_below(end.min(before.snd_nxt));
         }
 
         let mut steps = 0;
         while let Some((entry, tag)) = log.oldest_retransmission()
-            && (Order { sent: entry.sent, tag, end: entry.range.start }) < before
+            && (Order { snd_nxt: entry.snd_nxt, tag, end: entry.range.start }) < before
         {
             let end = if tag == before.tag { before.end } else { entry.range.end };
             let suspect = entry.range.start..end;
-            let due = entry.departure.time + patience;
+            let due = entry.tx.time + timeout;
             if due <= now {
                 let bytes = board.mark_retransmission_lost(suspect, tag);
                 if bytes > 0 {

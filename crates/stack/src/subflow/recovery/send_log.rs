@@ -5,7 +5,7 @@ use std::ops::Range;
 use longhaul_cc::Instant;
 use longhaul_sack::Queue;
 
-use super::delivery::Departure;
+use super::delivery::TxState;
 
 /// Retransmissions that an ACK drops singly before it searches for the end of those that arrived.
 const STEPS_BEFORE_SEARCH: u32 = 32;
@@ -14,7 +14,7 @@ const STEPS_BEFORE_SEARCH: u32 = 32;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Order {
     /// How much new data had been sent.
-    pub(super) sent: u64,
+    pub(super) snd_nxt: u64,
     /// The retransmission's tag; zero for new data.
     pub(super) tag: u64,
     /// The end offset within that retransmission.
@@ -24,15 +24,15 @@ pub(super) struct Order {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Original {
     pub(super) end: u64,
-    pub(super) departure: Departure,
+    pub(super) tx: TxState,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Retransmission {
     pub(super) range: Range<u64>,
     /// How much new data had been sent.
-    pub(super) sent: u64,
-    pub(super) departure: Departure,
+    pub(super) snd_nxt: u64,
+    pub(super) tx: TxState,
 }
 
 /// Each user of the log moves through it at its own pace, and so has its own hint.
@@ -62,8 +62,8 @@ pub(super) struct SendLog {
 
 impl SendLog {
     #[inline]
-    pub(super) fn push_original(&mut self, end: u64, departure: Departure) {
-        self.originals.push(Original { end, departure });
+    pub(super) fn push_original(&mut self, end: u64, tx: TxState) {
+        self.originals.push(Original { end, tx });
     }
 
     /// Returns the new entry's tag.
@@ -97,7 +97,7 @@ impl SendLog {
     pub(super) fn end_of_overdue(&mut self, sent_by: Instant, limit: u64) -> u64 {
         let first = self.hints[Hint::Loss as usize] as usize;
         let (beyond, _) = self.originals.search(first + 1, &mut self.visits, |burst| {
-            burst.departure.time <= sent_by && burst.end <= limit
+            burst.tx.time <= sent_by && burst.end <= limit
         });
         let last = beyond.saturating_sub(1).max(first);
         self.hints[Hint::Loss as usize] = last as u32;
@@ -136,25 +136,24 @@ impl SendLog {
         self.retired += count as u64;
     }
 
-    /// Drops the entries that lie wholly below `cumulative`.
+    /// Drops the entries that lie wholly below `snd_una`.
     #[inline]
-    pub(super) fn acknowledge(&mut self, cumulative: u64) {
-        let (count, _) =
-            self.originals.search(0, &mut self.visits, |burst| burst.end <= cumulative);
+    pub(super) fn acknowledge(&mut self, snd_una: u64) {
+        let (count, _) = self.originals.search(0, &mut self.visits, |burst| burst.end <= snd_una);
         self.originals.discard(count);
         self.hints = self.hints.map(|hint| hint.saturating_sub(count as u32));
         let mut steps = 0;
-        while self.oldest_retransmission().is_some_and(|(entry, _)| entry.range.end <= cumulative) {
-            self.retire_retransmission(&mut steps, |_| cumulative);
+        while self.oldest_retransmission().is_some_and(|(entry, _)| entry.range.end <= snd_una) {
+            self.retire_retransmission(&mut steps, |_| snd_una);
         }
     }
 
     /// The first transmissions so far will give no samples. One entry stays for them all: an undo
     /// may bring them back, and they must not pass for a later burst.
-    pub(super) fn distrust_originals(&mut self) {
+    pub(super) fn invalidate_originals(&mut self) {
         self.originals.discard(self.originals.len().saturating_sub(1));
         if let Some(burst) = self.originals.front_mut() {
-            burst.departure.measurable = false;
+            burst.tx.measurable = false;
         }
         self.hints = [0; 2];
     }

@@ -39,7 +39,11 @@ impl Undo {
 
     /// Whether the original, not the retransmission, caused this advance of the cumulative point.
     /// An echo is `trusted` unless a lost flight of acknowledgments could explain it (RFC 3522, 3.3).
-    pub(super) fn proven_by_echo(&mut self, echoed: Option<Instant>, trusted: bool) -> bool {
+    pub(super) fn is_spurious_by_timestamp(
+        &mut self,
+        echoed: Option<Instant>,
+        trusted: bool,
+    ) -> bool {
         let Some(retransmitted_at) = self.first_retransmission else { return false };
         !std::mem::replace(&mut self.echo_judged, true)
             && trusted
@@ -47,7 +51,7 @@ impl Undo {
     }
 
     /// Whether with this block every retransmission has turned out a duplicate.
-    pub(super) fn proven_by_duplicate(&mut self, block: &Range<u64>) -> bool {
+    pub(super) fn is_spurious_by_dsack(&mut self, block: &Range<u64>) -> bool {
         let reported = block.start.max(self.span.start)..block.end.min(self.span.end);
         if reported.is_empty() {
             return false;

@@ -116,7 +116,7 @@ impl Script {
     /// Writes `len` bytes, checks that the window's worth leaves, and waits for a round trip.
     #[track_caller]
     pub(crate) fn send_flight(&mut self, len: u64) {
-        let (start, window) = (self.connection.sent(), self.window());
+        let (start, window) = (self.connection.sent(), self.cwnd());
         self.write(len);
         self.expect(&format!("{start}..{}", start + len.min(window)));
         self.wait(RTT);
@@ -249,11 +249,11 @@ impl Script {
         answers.join(" ")
     }
 
-    pub(crate) fn window(&self) -> u64 {
+    pub(crate) fn cwnd(&self) -> u64 {
         self.connection.info().window
     }
 
-    pub(crate) fn threshold(&self) -> Option<u64> {
+    pub(crate) fn ssthresh(&self) -> Option<u64> {
         self.connection.info().threshold
     }
 

@@ -27,7 +27,7 @@ pub(super) struct Join {
     pub(super) remote_nonce: u32,
 }
 
-pub(super) struct Lane {
+pub(super) struct SubflowContext {
     pub(super) stage: Stage,
     /// `None` for the subflow that opened the connection.
     pub(super) join: Option<Join>,
@@ -42,12 +42,12 @@ pub(super) struct Lane {
     /// Its latest acknowledgment of data came without any MPTCP option.
     pub(super) stripped: bool,
     /// Segments without options, since the last DSS, while the connection was waiting for one.
-    pub(super) plain_answers: u8,
+    pub(super) plain_acks: u8,
     /// Options that its next bare segment carries instead of a DSS: an echo, or a reset's reason.
     pub(super) signal: Option<MptcpOptions>,
 }
 
-impl Lane {
+impl SubflowContext {
     pub(super) fn new(join: Option<Join>) -> Self {
         Self {
             stage: Stage::Opening,
@@ -58,7 +58,7 @@ impl Lane {
             stalls: 0,
             retry_at: Instant::NEVER,
             stripped: false,
-            plain_answers: 0,
+            plain_acks: 0,
             signal: None,
         }
     }
@@ -69,7 +69,7 @@ impl Lane {
     }
 
     #[inline]
-    pub(super) fn seems_to_work(&self) -> bool {
+    pub(super) fn is_usable(&self) -> bool {
         self.stage == Stage::Ready && self.stalls == 0
     }
 

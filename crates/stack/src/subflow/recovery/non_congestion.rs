@@ -2,35 +2,37 @@
 
 use longhaul_cc::{Phase, Response};
 
-use super::{Recovery, Urgent};
+use super::{ForcedTx, Recovery};
 use crate::subflow::Control;
 
 impl Recovery {
     /// Whether the next data to leave would be new, and subject to the window.
-    pub(in crate::subflow) fn is_calm(&self) -> bool {
-        self.episode.phase == Phase::Open && self.urgent.is_none() && self.board.sacked() == 0
+    pub(in crate::subflow) fn is_open(&self) -> bool {
+        self.episode.phase == Phase::Open && self.forced.is_none() && self.board.sacked() == 0
     }
 
     /// Whether the retransmission timer has expired, and nothing was acknowledged since.
     pub(in crate::subflow) fn is_stalled(&self) -> bool {
-        self.episode.phase == Phase::Timeout && self.episode.advances == 0 && !self.episode.excused
+        self.episode.phase == Phase::Timeout
+            && self.episode.advances == 0
+            && !self.episode.non_congestion
     }
 
     /// Sends all that is in flight again, with no reduction (RFC 1191, 6.4; RFC 8201, 5.4).
     pub(in crate::subflow) fn resend_all(&mut self, control: &mut Control<'_>) {
-        self.duplicates.clear();
-        self.quiet_until = self.sent() + 1;
+        self.dupacks.clear();
+        self.ignore_dupacks_below = self.snd_nxt() + 1;
         self.board.mark_all_lost();
         // If only its acknowledgment was lost, old data would measure the outage as a round trip.
-        self.log.distrust_originals();
+        self.log.invalidate_originals();
         self.repair_without_reduction(control, Phase::Timeout);
-        self.restart_timeout(control.now);
+        self.restart_rto(control.now);
     }
 
     /// If all that is lost is a probe for a larger MTU, repairs it with no reduction and returns
     /// true (RFC 4821, 7.6.2).
-    pub(super) fn excuse_lost_probe(&mut self, control: &mut Control<'_>) -> bool {
-        let probe = self.narrowing.as_mut().and_then(|narrowing| narrowing.probe.as_mut());
+    pub(super) fn repair_lost_mtu_probe(&mut self, control: &mut Control<'_>) -> bool {
+        let probe = self.pmtud.as_mut().and_then(|pmtud| pmtud.probe.as_mut());
         let Some(probe) = probe.filter(|_| !self.episode.is_repairing()) else { return false };
         let alone = self.board.next_lost().is_some_and(|lost| {
             lost.start == probe.range.start
@@ -47,12 +49,12 @@ impl Recovery {
 
     /// A reduction that is already under way goes on.
     fn repair_without_reduction(&mut self, control: &mut Control<'_>, phase: Phase) {
-        let excused = self.episode.phase == Phase::Open || self.episode.excused;
-        if excused {
+        let non_congestion = self.episode.phase == Phase::Open || self.episode.non_congestion;
+        if non_congestion {
             self.episode.response = Response::Ignore;
         }
-        (self.undo, self.urgent) = (None, Some(Urgent::FirstLost));
+        (self.undo, self.forced) = (None, Some(ForcedTx::FirstLost));
         self.begin(control, phase);
-        self.episode.excused = excused;
+        self.episode.non_congestion = non_congestion;
     }
 }

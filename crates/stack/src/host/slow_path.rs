@@ -1,9 +1,9 @@
 //! Frames that are not plain, intact TCP segments.
 
-use super::demux::{Place, Tuple};
+use super::demux::{SubflowId, Tuple};
 use super::{Host, SocketError, limits};
 use crate::wire::extensions::{self, Outcome};
-use crate::wire::{self, Envelope, Merged, Rejection, vlan};
+use crate::wire::{self, Endpoints, Merged, Rejection, vlan};
 use crate::{Device, Instant, State};
 
 /// A handshake fails once this many answers have come with unfinished checksums.
@@ -30,9 +30,9 @@ impl<D: Device> Host<D> {
                 }
             }
             Rejection::Malformed => self.link.stats.malformed += 1,
-            Rejection::BadChecksum { envelope, ack, unfinished } => {
+            Rejection::BadChecksum { endpoints, ack, unfinished } => {
                 self.link.stats.bad_checksums += 1;
-                self.attribute_bad_checksum(&envelope, ack, unfinished);
+                self.attribute_bad_checksum(&endpoints, ack, unfinished);
             }
         }
     }
@@ -54,12 +54,13 @@ impl<D: Device> Host<D> {
     }
 
     /// Remembers whom a damaged segment was for, so that a failure can name its cause.
-    fn attribute_bad_checksum(&mut self, envelope: &Envelope, ack: u32, unfinished: bool) {
+    fn attribute_bad_checksum(&mut self, endpoints: &Endpoints, ack: u32, unfinished: bool) {
         if unfinished && limits::count(&mut self.link.stats.unfinished_checksums) {
-            let cause = SocketError::BadChecksums { peer: envelope.source.ip() };
+            let cause = SocketError::BadChecksums { peer: endpoints.source.ip() };
             tracing::warn!(total = self.link.stats.unfinished_checksums, "{cause}");
         }
-        let Some(index) = self.demux.find(&Tuple::of_incoming(envelope)).map(Place::stream) else {
+        let Some(index) = self.demux.find(&Tuple::of_incoming(endpoints)).map(SubflowId::stream)
+        else {
             return;
         };
         let stream = self.streams.touch(index);
@@ -71,7 +72,7 @@ impl<D: Device> Host<D> {
             && ack == stream.initial_sequence.wrapping_add(1)
             && stream.bad_checksums_in_a_row >= UNFINISHED_ANSWERS
         {
-            stream.fail(stream.blame_checksums());
+            stream.fail(stream.checksum_error());
         }
     }
 }

@@ -15,12 +15,12 @@ pub(super) fn of_links(
     let (mut loss, mut buffer) = (None, None);
     for (index, channel) in channels.iter().enumerate() {
         let tables = &origin.links[index / 2];
-        if let Some(mut doubt) = bare_loss(channel, tables, index % 2 == 1) {
-            if doubt.line.is_none() {
-                return Err(doubt);
+        if let Some(mut warning) = bare_loss(channel, tables, index % 2 == 1) {
+            if warning.line.is_none() {
+                return Err(warning);
             }
-            doubt.message += "; it was taken as 100%";
-            loss.get_or_insert(doubt);
+            warning.message += "; it was taken as 100%";
+            loss.get_or_insert(warning);
         }
         if has_data[index] && buffer.is_none() {
             buffer = one_packet_buffer(channel).map(|message| tables[0].error(message));

@@ -6,7 +6,7 @@ use std::ops::Range;
 /// Taking each duplicate as one segment that has left the network is the same as inflating the
 /// window by it, and leaves the controller's window alone.
 #[derive(Debug, Default)]
-pub(super) struct Duplicates {
+pub(super) struct DupAcks {
     /// How many have come since the cumulative point last advanced.
     pub(super) count: u32,
     /// The data that they are taken to stand for.
@@ -16,7 +16,7 @@ pub(super) struct Duplicates {
     pub(super) horizon: Option<NonZeroU64>,
 }
 
-impl Duplicates {
+impl DupAcks {
     /// Returns the bytes newly taken as delivered. A peer cannot claim more than lies beyond the
     /// hole, however many it sends (RFC 5681, 3.2).
     pub(super) fn on_duplicate(&mut self, outstanding: Range<u64>, mss: u64) -> u64 {
