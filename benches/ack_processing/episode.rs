@@ -32,7 +32,7 @@ pub(crate) struct Pattern {
     pub(crate) reorders: bool,
 }
 
-/// A segment of the first window on its way through the path.
+/// A segment of the first window, in flight.
 pub(crate) struct Passing {
     pub(crate) index: u64,
     pub(crate) window: u64,

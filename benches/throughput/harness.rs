@@ -68,7 +68,7 @@ impl Application {
         self.positions.resize(self.positions.len().max(stream + 1), (0, 0));
     }
 
-    /// Writes into a buffer that the stack lends, and returns its length.
+    /// Writes through the zero-copy API, and returns its length.
     pub(crate) fn fill(&mut self, stream: usize, buffer: &mut [u8]) -> usize {
         self.open(stream);
         let written = &mut self.positions[stream].0;

@@ -39,7 +39,7 @@ impl Controller for FixedWindow {
 pub(crate) struct LongPathPair {
     pair: LonghaulPair,
     now: Instant,
-    /// ACKs on their way, each with when it arrives and its length.
+    /// ACKs in flight, each with when it arrives and its length.
     acks: VecDeque<(Instant, [u8; 128], usize)>,
     random: Random,
     received: u64,

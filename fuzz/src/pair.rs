@@ -21,7 +21,7 @@ pub struct Packet {
 pub struct Pair {
     pub now: Instant,
     pub ends: [Option<Connection>; 2],
-    /// What is on its way to each side.
+    /// What is in flight to each side.
     pub waiting: [VecDeque<Packet>; 2],
     server: Setup,
     /// The port of each of the server's subflows.

@@ -12,7 +12,7 @@ use crate::handover::Stopped;
 /// Once all data is delivered, how long peers get to finish closing: time to send a FIN again
 /// twice. A peer that has gone must not hold up the exit for longer.
 pub(super) const CLOSE_GRACE: Span = Span::from_secs(1);
-/// How often an engine that is done looks whether the others are.
+/// How often an engine that is done checks whether the others are.
 const GROUP_CHECK: Span = Span::from_millis(1);
 
 /// How an engine ended.

@@ -254,7 +254,7 @@ impl Core {
         matches!(self.streams.get(mailbox.id.index()), Some(Some(own)) if Arc::ptr_eq(own, mailbox))
     }
 
-    /// Lets go of a stream. The stack still delivers what was written.
+    /// Releases a stream. The stack still delivers what was written.
     fn close(&mut self, now: Instant, mailbox: &Mailbox) {
         let before = self.stack.stats().streams_undelivered;
         if mailbox.close(now, &mut self.stack) {

@@ -42,7 +42,7 @@ pub(crate) struct Driver {
     pub member: Member,
     pub clock: Arc<dyn Clock>,
     pub pace: Pace,
-    /// Set once the engine has let go of the interface.
+    /// Set once the engine has released the interface.
     pub outcome: watch::Sender<Option<Outcome>>,
     /// How many streams it ended up losing data of, with nobody told so yet.
     pub unreported: AtomicU64,
@@ -148,8 +148,9 @@ impl Driver {
         ptr::eq(POLLING.get(), self)
     }
 
-    /// Ends engines on this thread, which it blocks while written data is undelivered. They take
-    /// turns, because each may need frames that come to another. Gives the loss that is unreported.
+    /// Ends engines on this thread, which it blocks while written data is undelivered. They are
+    /// polled round-robin, because each may need frames that come to another. Gives the loss that
+    /// is unreported.
     pub(crate) fn end_here<'a>(
         drivers: impl Iterator<Item = &'a Self> + Clone,
     ) -> Option<Undelivered> {

@@ -136,7 +136,7 @@ impl Engine {
         self.handle().runtime.spawn(task)
     }
 
-    /// Closes every socket, delivers what was written to them, and lets go of the interface.
+    /// Closes every socket, delivers what was written to them, and releases the interface.
     ///
     /// # Errors
     /// If the engine had failed, or if a stream that was open or still closing could not deliver
@@ -160,7 +160,7 @@ impl Engine {
         result
     }
 
-    /// Resets every connection, discards what is undelivered, and lets go of the interface. For a
+    /// Resets every connection, discards what is undelivered, and releases the interface. For a
     /// program that is told to stop, so that no peer waits for it or takes a part for the whole.
     pub async fn abort(&self) {
         self.all().for_each(|engine| engine.inbox().tell(Request::Abort));

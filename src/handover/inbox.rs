@@ -13,7 +13,7 @@ use super::sync::{Mutex, MutexGuard, lock};
 use super::{Attachment, Mailbox};
 use crate::backend::{Reservation, Stack};
 
-/// The most memory that frames on their way to an engine may take: about a full RX ring's.
+/// The most memory that frames queued for an engine may take: about a full RX ring's.
 const MOST_ARRIVAL_BYTES: usize = 8 << 20;
 
 type Reply<T> = oneshot::Sender<io::Result<T>>;
@@ -114,7 +114,7 @@ pub(crate) struct Work {
     /// Frames from other engines and from the firewall.
     pub arrivals: Vec<Received>,
     pub requests: Vec<Request>,
-    /// Streams that have news for the engine.
+    /// Streams that need the engine's attention.
     pub ready: Vec<Arc<Mailbox>>,
 }
 
@@ -230,7 +230,7 @@ impl Inbox {
         stopped.unwrap_or_else(|| Stopped::because("it was shut down")).into()
     }
 
-    /// Refuses all work from now on, and lets go of whoever waits.
+    /// Refuses all work from now on, and wakes whoever waits.
     pub(crate) fn close(&self, reason: Stopped) {
         let closed = Contents { stopped: Some(reason), ..Contents::default() };
         let left = mem::replace(&mut *self.lock(), closed);

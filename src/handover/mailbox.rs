@@ -37,7 +37,7 @@ pub(crate) struct Mailbox {
 pub(crate) struct Exchange {
     pub outgoing: Queue,
     pub incoming: Queue,
-    /// Bytes read that the engine has yet to hear of, to open the window.
+    /// Bytes read that the engine has yet to be told of, to open the window.
     pub read: u64,
     pub status: Status,
     /// The application has written its last byte.
@@ -77,7 +77,7 @@ impl Mailbox {
         lock(&self.exchange)
     }
 
-    /// Trades bytes and news with the stack, and wakes the halves that can now go on.
+    /// Exchanges bytes and status with the stack, and wakes the halves that can now go on.
     pub(crate) fn sync(&self, now: Instant, stack: &mut Stack) {
         let mut guard = self.lock();
         let exchange = &mut *guard;
@@ -101,7 +101,7 @@ impl Mailbox {
         wakers.into_iter().flatten().for_each(Waker::wake);
     }
 
-    /// Hands the last bytes to the stack, and lets go of the stream there. Returns whether the
+    /// Hands the last bytes to the stack, and releases the stream there. Returns whether the
     /// application knows that it did not end well.
     pub(crate) fn close(&self, now: Instant, stack: &mut Stack) -> bool {
         self.sync(now, stack);
@@ -130,14 +130,14 @@ impl Mailbox {
     }
 }
 
-/// The application's hold on a connection. Dropping it closes the connection.
+/// The application's handle on a connection. Dropping it closes the connection.
 pub(crate) struct Attachment {
     pub mailbox: Arc<Mailbox>,
     pub inbox: Arc<Inbox>,
 }
 
 impl Attachment {
-    /// Unlocks the mailbox, and has the engine look at it.
+    /// Unlocks the mailbox, and has the engine poll it.
     pub(crate) fn notify(&self, mut exchange: MutexGuard<'_, Exchange>) {
         let was_queued = mem::replace(&mut exchange.queued, true);
         drop(exchange);

@@ -31,7 +31,8 @@ use crate::handover::{Attachment, Mailbox, Request};
 /// peer then gets a reset.
 ///
 /// [`AsyncRead`] and [`AsyncWrite`] copy to and from the stream's buffers.
-/// [`fill_buf`](Self::fill_buf) and [`write_with`](Self::write_with) lend those themselves.
+/// [`fill_buf`](Self::fill_buf) and [`write_with`](Self::write_with) are the zero-copy API, which
+/// exposes the buffers themselves.
 ///
 /// ```no_run
 /// use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -50,8 +51,8 @@ pub struct TcpStream {
     write: WriteHalf,
 }
 
-/// What the halves share. The attachment goes first, so that an engine that ends with this
-/// socket hears of its closing.
+/// What the halves share. The attachment goes first, so that an engine that ends with this socket
+/// sees it close.
 struct Socket {
     attachment: Attachment,
     engine: Engine,
@@ -162,8 +163,8 @@ impl TcpStream {
         self.read.peek(buffer).await
     }
 
-    /// Waits for data and lends it where it lies, up to 64 KiB. Empty at the end of
-    /// the stream. Cancel-safe.
+    /// Waits for data and returns it without a copy, up to 64 KiB. Empty at the end of the stream.
+    /// Cancel-safe.
     ///
     /// Only [`ReadHalf`] is an [`AsyncBufRead`], whose extension trait would hide [`Self::split`].
     pub async fn fill_buf(&mut self) -> io::Result<&[u8]> {
@@ -171,7 +172,7 @@ impl TcpStream {
         Ok(self.read.buffered())
     }
 
-    /// Counts `length` bytes of those that [`fill_buf`](Self::fill_buf) lent as read.
+    /// Counts `length` bytes of those that [`fill_buf`](Self::fill_buf) returned as read.
     pub fn consume(&mut self, length: usize) {
         Pin::new(&mut self.read).consume(length);
     }

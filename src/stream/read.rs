@@ -12,7 +12,7 @@ use super::Socket;
 
 /// The reading half of a [`TcpStream`](super::TcpStream).
 ///
-/// As an [`AsyncBufRead`] it lends the receive buffer itself, which saves a copy.
+/// As an [`AsyncBufRead`] it exposes the receive buffer itself, which saves a copy.
 pub struct ReadHalf {
     /// What is read next, without a lock. It is never empty.
     chunk: Option<Chunk>,

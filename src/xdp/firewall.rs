@@ -36,7 +36,7 @@ struct SynReader {
     member: Member,
     /// The host's own, on the engines' interface.
     addresses: Arc<[IpAddr]>,
-    /// It keeps nothing: only a flood has many SYNs on their way.
+    /// It keeps nothing: only a flood has many SYNs queued.
     pool: Pool,
     refused: u64,
 }

@@ -88,11 +88,11 @@ pub struct FlowOutcome {
     pub retransmits: u64,
     /// Retransmission timeouts.
     pub timeouts: u64,
-    /// Window reductions offered to the controller, for loss, ECN or a timeout.
+    /// Congestion events (cwnd reductions) offered to the controller, for loss, ECN or a timeout.
     pub congestion_events: u64,
     /// The mean of its smoothed round-trip time.
     pub mean_rtt_s: Option<f64>,
-    /// The mean of its congestion window.
+    /// The mean of its congestion window (cwnd).
     pub mean_window_bytes: Option<f64>,
     /// For a transfer that finished, the time from its first SYN to the delivery of its last byte.
     pub completion_s: Option<f64>,
@@ -113,7 +113,7 @@ pub struct FlowOutcome {
 pub struct FlowSeries {
     /// The goodput in each interval.
     pub goodput_bps: Vec<f64>,
-    /// The congestion window at the end of each.
+    /// The congestion window (cwnd) at the end of each.
     pub window_bytes: Vec<f64>,
     /// The smoothed round-trip time at the end of each.
     pub rtt_s: Vec<f64>,

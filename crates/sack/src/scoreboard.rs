@@ -22,12 +22,12 @@ pub struct Delivered {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AckSummary {
-    /// How far the cumulative point advanced.
+    /// How far SND.UNA advanced.
     pub acknowledged: u64,
     /// Bytes newly delivered, cumulatively or selectively. Each byte counts once, unless
     /// [`Scoreboard::renege`] forgot it.
     pub delivered: u64,
-    /// The part of `delivered` that lies above the cumulative point.
+    /// The part of `delivered` that lies above SND.UNA.
     pub newly_sacked: u64,
     /// The D-SACK block (RFC 2883), if the ACK began with one.
     pub duplicate: Option<Range<u64>>,
@@ -130,7 +130,7 @@ impl Scoreboard {
         if offset <= self.loss_frontier() { 0 } else { self.open().mark_lost_below(offset) }
     }
 
-    /// The offset below which no original is in flight any more; at least the cumulative point.
+    /// The offset below which no original is in flight any more; at least SND.UNA.
     #[inline]
     pub fn loss_frontier(&self) -> u64 {
         self.holes.as_ref().map_or(self.snd_una, |holes| holes.frontier)
@@ -185,7 +185,7 @@ impl Scoreboard {
         self.mark_all_lost();
     }
 
-    /// Whether the byte at the cumulative point is SACKed: the sign of a receiver that reneged.
+    /// Whether the byte at SND.UNA is SACKed: the sign of a receiver that reneged.
     #[inline]
     pub fn head_is_sacked(&self) -> bool {
         self.holes.as_ref().is_some_and(|holes| holes.head_is_sacked())
@@ -234,19 +234,19 @@ impl Scoreboard {
         }
     }
 
-    /// The first byte not cumulatively acknowledged.
+    /// SND.UNA: the first byte not cumulatively acknowledged.
     #[inline]
     pub fn cumulative(&self) -> u64 {
         self.snd_una
     }
 
-    /// The first byte not yet sent.
+    /// SND.NXT: the first byte not yet sent.
     #[inline]
     pub fn sent(&self) -> u64 {
         self.snd_nxt
     }
 
-    /// The end of the highest SACKed range, or the cumulative point if there is none.
+    /// The end of the highest SACKed range, or SND.UNA if there is none.
     #[inline]
     pub fn highest_sacked(&self) -> u64 {
         self.holes.as_ref().map_or(self.snd_una, |holes| holes.highest_sacked)
@@ -264,7 +264,7 @@ impl Scoreboard {
         self.holes.as_ref().map_or(0, |holes| holes.lost())
     }
 
-    /// Bytes SACKed above the cumulative point.
+    /// Bytes SACKed above SND.UNA.
     #[inline]
     pub fn sacked(&self) -> u64 {
         self.holes.as_ref().map_or(0, |holes| holes.sacked)

@@ -21,11 +21,11 @@ pub struct Config {
     pub algorithm: Algorithm,
     /// How losses are found, unless the algorithm says. Default: RACK-TLP.
     pub loss_detection: LossDetection,
-    /// Spread a window reduction over a round trip (RFC 9937). Default: on.
+    /// PRR: spread a cwnd reduction over a round trip (RFC 9937). Default: on.
     pub proportional_rate_reduction: bool,
     /// Send new data on the first two duplicate ACKs (RFC 3042). Default: on.
     pub limited_transmit: bool,
-    /// Take back a reduction that proves spurious (RFC 3522, 3708). Default: on.
+    /// Undo a cwnd reduction that proves spurious (RFC 3522, 3708). Default: on.
     pub undo: bool,
     /// Spread bursts over the round trip. A controller that sets a rate is paced regardless.
     /// Default: on.
@@ -33,7 +33,7 @@ pub struct Config {
     /// The most segments sent as one burst, which is also limited to 64 KiB and to about a
     /// millisecond at the pacing rate. 1 turns batching off. Default: 64.
     pub max_burst: u32,
-    /// The initial window in segments. Default: 10 (RFC 6928).
+    /// The initial cwnd in segments. Default: 10 (RFC 6928).
     pub initial_window: u32,
     /// Restart from the initial window after an idle time (RFC 5681, 4.1). Default: on.
     pub restart_after_idle: bool,
@@ -63,8 +63,8 @@ pub struct Config {
     pub connect_timeout: Duration,
     /// How long the peer may leave data or probes unanswered. Default: 5 minutes.
     pub user_timeout: Duration,
-    /// How long TIME-WAIT lasts, and how long a connection that the application has let go of
-    /// waits for the peer's FIN. Default: 60 s.
+    /// How long TIME-WAIT lasts, and how long an orphaned connection (one that the application has
+    /// dropped) waits for the peer's FIN. Default: 60 s.
     pub time_wait: Duration,
     /// Probe an idle connection. Default: off.
     pub keepalive: Option<Keepalive>,
@@ -116,7 +116,7 @@ impl Default for Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Keepalive {
-    /// The silence before the first probe. Default: 2 hours.
+    /// The idle time before the first probe. Default: 2 hours.
     pub idle: Duration,
     /// The time between probes. Default: 75 s.
     pub interval: Duration,

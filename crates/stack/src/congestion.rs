@@ -1,4 +1,4 @@
-//! A connection's controllers, and the flows that they steer.
+//! A connection's controllers, and their per-subflow state (cwnd, ssthresh).
 
 use longhaul_cc::{Context, Controller, Deadline, EcnPolicy, Flow, Instant, MAX_SUBFLOWS, Random};
 
@@ -42,7 +42,7 @@ impl Congestion {
         self.controllers[0].subflows().unwrap_or(1).min(MAX_SUBFLOWS)
     }
 
-    /// Makes ready for a subflow at `index`: the next place, or that of one which has closed.
+    /// Adds the state of a subflow at `index`: the next slot, or that of one which has closed.
     pub(crate) fn add_flow(&mut self, index: usize, config: &Config, mss: u16) {
         let mut flow = Flow::new(mss.into(), config.initial_window.max(1));
         flow.active = false;

@@ -138,7 +138,7 @@ pub struct Counters {
     pub segments_received: u64,
     /// Segments sent again.
     pub retransmits: u64,
-    /// Window reductions offered to the controller, for loss, ECN or a timeout.
+    /// Congestion events (cwnd reductions) offered to the controller, for loss, ECN or a timeout.
     pub congestion_events: u64,
     /// Those of them that an ECN echo caused.
     pub ecn_events: u64,
@@ -146,7 +146,7 @@ pub struct Counters {
     pub timeouts: u64,
     /// Tail-loss probes.
     pub tail_probes: u64,
-    /// Reductions that proved spurious and were taken back.
+    /// Reductions that proved spurious and were undone.
     pub undos: u64,
     /// D-SACK blocks received.
     pub duplicate_sacks: u64,
@@ -176,7 +176,7 @@ impl std::ops::AddAssign for Counters {
 /// A snapshot of a connection. Sizes are bytes.
 ///
 /// For a multipath connection, windows, rates and counters are sums over its subflows, and the
-/// round-trip times are those of the subflow that was heard last.
+/// round-trip times are those of the subflow that last received a segment.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Info {
@@ -200,13 +200,13 @@ pub struct Info {
     pub window: u64,
     /// The slow-start threshold (ssthresh), once there is one.
     pub threshold: Option<u64>,
-    /// Bytes taken to be in the network.
+    /// Bytes estimated to be in flight (RFC 6675's pipe).
     pub in_flight: u64,
-    /// The window that the peer offers.
+    /// The window that the peer offers (snd_wnd).
     pub peer_window: u64,
-    /// The window that this side offers.
+    /// The window that this side offers (rcv_wnd).
     pub receive_window: u64,
-    /// The smoothed round-trip time.
+    /// The smoothed round-trip time (SRTT).
     pub rtt: Option<Duration>,
     /// The latest round-trip sample.
     pub latest_rtt: Option<Duration>,

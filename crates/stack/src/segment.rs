@@ -20,7 +20,7 @@ bitflags::bitflags! {
         const URG = 0x20;
         /// Echoes a congestion mark.
         const ECE = 0x40;
-        /// The sender has reduced its window.
+        /// The sender has reduced its cwnd.
         const CWR = 0x80;
     }
 }
@@ -223,7 +223,7 @@ pub struct Placement {
     pub offset: u64,
 }
 
-/// One decision to send: a bare header, or a range of the stream to cut into segments.
+/// One decision to send: a bare header, or a range of the stream to segment (GSO).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Burst {

@@ -14,11 +14,11 @@ pub struct TraceSample {
     pub state: State,
     /// The congestion phase.
     pub phase: Phase,
-    /// The congestion window.
+    /// The congestion window (cwnd).
     pub window: u64,
-    /// The slow-start threshold, once there is one.
+    /// The slow-start threshold (ssthresh), once there is one.
     pub threshold: Option<u64>,
-    /// Bytes taken to be in the network.
+    /// Bytes estimated to be in flight (RFC 6675's pipe).
     pub in_flight: u64,
     /// The latest round-trip sample.
     pub rtt: Option<Span>,

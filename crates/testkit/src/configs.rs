@@ -17,7 +17,7 @@ static SINGLE_PATH: LazyLock<Vec<Algorithm>> = LazyLock::new(|| {
 const MULTIPATH: [&str; 6] =
     ["dmctcp", "lia(subflows=3)", "olia", "cubic(subflows=4)", "dctcp(subflows=2)", "reno"];
 
-/// Any settings for plain TCP. Its patience with the peer is the default.
+/// Any settings for plain TCP. Its timeouts are the defaults.
 pub fn any_config(dice: &mut Dice) -> Config {
     use LossDetection::{NewReno, RackTlp, Reno, Sack};
     let buffers = [None, None, None, Some(700), Some(5_000), Some(100_000), Some(1 << 24)];

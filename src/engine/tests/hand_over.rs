@@ -137,7 +137,7 @@ fn small_writes_and_the_end_of_the_stream_reach_a_sleeping_engine() {
     check(|| send_and_finish(Config::default(), &[1, 2]));
 }
 
-/// The report of a read brings no event, so nothing else would make the engine look again.
+/// The report of a read brings no event, so nothing else would make the engine poll again.
 #[test]
 fn an_answer_written_while_the_engine_serves_the_read_is_sent() {
     check(|| {

@@ -5,7 +5,7 @@ use super::field::{Field, Result};
 use super::network::Origin;
 use crate::{Buffer, Channel, Loss, units};
 
-/// The first doubt of each kind. One about a value from outside the file is an error, since no
+/// The first warning of each kind. One about a value from outside the file is an error, since no
 /// stored file depends on that.
 pub(super) fn of_links(
     channels: &[Channel],

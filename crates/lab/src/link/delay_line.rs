@@ -1,4 +1,4 @@
-//! Packets on their way.
+//! Packets in flight, in order of arrival.
 
 use std::collections::VecDeque;
 

@@ -11,7 +11,7 @@ use crate::topology::UDP_HEADERS;
 use crate::{TraceSource, Traffic};
 
 impl Simulator<'_, '_> {
-    /// Passes an end's due packets to the network, and serves its timer.
+    /// Passes an end's due packets to the network, and runs its timer.
     #[inline]
     pub(super) fn wake_end(&mut self, now: Instant, id: usize, side: Side) {
         while let Some(packet) = self.sessions[id].ends[side as usize].outbound.pop_due(now) {
@@ -65,7 +65,7 @@ impl Simulator<'_, '_> {
         }
     }
 
-    /// Gives a packet to its connection, and sends what that has to say.
+    /// Gives a packet to its connection, and sends what that has to send.
     pub(super) fn handle(&mut self, now: Instant, packet: Packet) {
         let (id, side) = (packet.session as usize, packet.to());
         self.sessions[id].packets_in_flight -= 1;

@@ -81,14 +81,15 @@ struct Simulator<'s, 'h> {
     slots: Slots,
     /// The two ends of each session.
     ends: Schedule,
-    /// For each side of each workload, packets on their way to the first link. Its flows are
-    /// alike, so their packets mostly come in order of time and one line can hold them all.
+    /// For each side of each workload, the egress queue: packets that have yet to reach the first
+    /// link. Its flows are alike, so their packets mostly come in order of time and one queue can
+    /// hold them all.
     egress_queues: Vec<DelayLine<Packet>>,
     packets: PacketSlab,
     network: Network,
     processors: Vec<Processor>,
     sources: Vec<Source<'s>>,
-    /// First the flows that are reported one by one, then places that short ones take in turn.
+    /// First the flows that are reported one by one, then slots that short ones reuse.
     flows: Vec<Flow>,
     listed_flows: usize,
     vacant_flows: Vec<usize>,
@@ -169,7 +170,7 @@ impl<'s, 'h> Simulator<'s, 'h> {
             if now.min(end_time) >= self.end {
                 break;
             }
-            // Launch lines win a tie, since an end's own line holds its later packets.
+            // Egress queues win a tie, since an end's own line holds its later packets.
             if end_time < now {
                 let (session, side) = Side::of_slot(end);
                 self.wake_end(end_time, session, side);

@@ -37,7 +37,7 @@ impl Side {
 #[derive(Clone, Copy, Debug)]
 #[repr(align(8))]
 pub(super) struct Packet {
-    /// Its place in the [`PacketSlab`].
+    /// Its slot in the [`PacketSlab`].
     pub contents: u32,
     pub session: u32,
     /// The next step of its route.
@@ -93,7 +93,7 @@ pub(super) struct Contents {
     pub offset: u64,
 }
 
-/// The contents of all packets abroad. They are written once, and read where they lie.
+/// The contents of all packets in flight. They are written once, and read in place.
 #[derive(Default)]
 pub(super) struct PacketSlab {
     places: Vec<Contents>,
@@ -102,7 +102,7 @@ pub(super) struct PacketSlab {
 }
 
 impl PacketSlab {
-    /// A place, with whatever it last held.
+    /// A slot, with whatever it last held.
     #[inline]
     pub(super) fn take(&mut self) -> (u32, &mut Contents) {
         let place = self.vacant.pop().unwrap_or_else(|| self.grow());

@@ -1,4 +1,5 @@
-//! Loading sessions into the cache before their turn. Lines tell whose packets come next.
+//! Loading sessions into the cache before their events. The delay lines tell whose packets come
+//! next.
 
 use super::Simulator;
 use super::packet::{Packet, Side};

@@ -8,14 +8,14 @@ use super::joins::Joins;
 use super::packet::{Packet, Side};
 use crate::link::{DelayLine, Transmitter, random_span};
 
-/// Keeps sorting a packet into a launch line cheap.
+/// Keeps sorting a packet into an egress queue cheap.
 const MOST_OVERTAKEN: usize = 6;
 
 pub(super) struct End {
     /// `None` for UDP, before the SYN has come, and once the session is closed.
     pub connection: Option<Connection>,
-    /// Packets between this host and the first link (in its jitter, on its access link, and on
-    /// its share of the flow's own round trip) that did not fit its workload's launch line.
+    /// Packets between this host and the first link (in its jitter, on its access link, and on its
+    /// share of the flow's own round trip) that did not fit its workload's egress queue.
     pub outbound: DelayLine<Packet>,
     /// When it next has something to do besides passing those on.
     pub timer: Instant,
@@ -63,8 +63,8 @@ impl End {
         self.delay + random_span(self.jitter, &mut self.random)
     }
 
-    /// Sends a packet that is ready at `ready`, never ahead of an earlier one. Tells whether it
-    /// now leads the launch line.
+    /// Sends a packet that is ready at `ready`, never ahead of an earlier one. Tells whether it now
+    /// leads the egress queue.
     #[inline]
     pub(super) fn emit(
         &mut self,

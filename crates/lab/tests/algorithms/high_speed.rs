@@ -44,7 +44,7 @@ fn highspeed_saws_by_its_table() {
 fn scalable_recovers_in_the_same_time_at_any_rate() {
     for megabits in [30.0, 240.0] {
         let path = Path::new(megabits, 100.0, Buffer::Bdp(0.1), [flows("scalable", 1)]);
-        // 13.4 round trips of growth, and the recovery, in which the window rests.
+        // 13.4 round trips of growth, and the recovery, in which cwnd does not grow.
         assert_in("period in RTTs", Tooth::last(&path.run(15.0)).seconds / 0.105, 13.4..16.5);
     }
 }

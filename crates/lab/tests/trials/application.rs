@@ -9,7 +9,7 @@ use crate::machine::TestHost;
 use crate::plan::{Behaviour, Ending, Pace, Prompt};
 use crate::stream::{Stream, content};
 
-/// How an application came to let go of its stream.
+/// How an application came to release its stream.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Outcome {
     /// It wrote everything, and read everything.
@@ -33,14 +33,14 @@ pub(crate) struct Application {
     pub(crate) has_ended: bool,
     pub(crate) saw_end: bool,
     pub(crate) was_established: bool,
-    /// Bytes that had arrived and were unread when it let go.
+    /// Bytes that had arrived and were unread when it released the stream.
     pub(crate) left_unread: u64,
     /// When it last did anything, or will by itself.
     pub(crate) active_at: Instant,
     writes_at: Instant,
     reads_at: Instant,
     aborts_at: Instant,
-    /// How and when it let go, and the connection then.
+    /// How and when it released the stream, and the connection then.
     pub(crate) outcome: Option<(Outcome, Instant, Box<Info>)>,
 }
 

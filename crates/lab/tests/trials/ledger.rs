@@ -1,4 +1,4 @@
-//! What befell each flow, as seen from the wire. No host is asked, so none can excuse itself.
+//! The faults that struck each flow, as seen from the wire. No host's own counters are trusted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -54,7 +54,8 @@ pub(crate) struct Harm {
 
 #[derive(Default)]
 struct Inbox {
-    /// The senders and labels of what the host has been given in this turn, and has not answered.
+    /// The senders and labels of what the host has been given in this poll iteration, and has not
+    /// answered.
     unanswered: Vec<(usize, Option<Label>)>,
     /// The flows that may have a place in its backlog.
     backlog: BTreeSet<usize>,
@@ -199,8 +200,8 @@ impl<'a> Ledger<'a> {
         self.inboxes[self.plan.flows[flow].hosts[1]].backlog.remove(&flow);
     }
 
-    /// `host` has sent all that it will in this turn. It `was_overloaded` if its ring was full or its
-    /// pool empty while it received.
+    /// `host` has sent all that it will in this poll iteration. It `was_overloaded` if its ring was
+    /// full or its pool empty while it received.
     pub(crate) fn on_poll_ended(&mut self, now: Instant, host: usize, was_overloaded: bool) {
         let inbox = &mut self.inboxes[host];
         let expects_cookies = inbox.expects_cookies_until.is_some_and(|until| now < until);

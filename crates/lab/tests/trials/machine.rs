@@ -27,7 +27,7 @@ pub(crate) struct Machine {
     pub(crate) listener: ListenerId,
     pub(crate) wakes_at: Instant,
     pub(crate) accepts_at: Instant,
-    /// In this turn its ring was full while it received.
+    /// In this poll iteration its ring was full while it received.
     pub(crate) was_overloaded: bool,
     /// Who has the stream with each index.
     pub(crate) owners: BTreeMap<usize, End>,

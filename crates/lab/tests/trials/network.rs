@@ -1,4 +1,4 @@
-//! Frames on their way through the lab's links.
+//! Frames in flight on the lab's links.
 
 use std::cmp::Ordering;
 

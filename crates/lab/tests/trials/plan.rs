@@ -21,7 +21,7 @@ pub(crate) struct Plan {
     pub(crate) switches: usize,
     /// Two for each host, to it and from it; then two between each pair of switches.
     pub(crate) channels: Vec<ChannelPlan>,
-    /// Random faults stop then, so that no run of bad luck can exhaust a connection's patience.
+    /// Random faults stop then, so that no run of bad luck can outlast a connection's user timeout.
     pub(crate) heals_at: Instant,
     /// Hosts are told their neighbours, and do not ask them.
     pub(crate) are_told: bool,
@@ -123,11 +123,11 @@ pub(crate) enum Prompt {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Ending {
-    /// Shuts down, and lets go once both streams are finished.
+    /// Shuts down, and releases the stream once both streams are finished.
     Wait,
-    /// Lets go once it has written and read everything.
+    /// Releases the stream once it has written and read everything.
     Close,
-    /// Lets go once it has written everything.
+    /// Releases the stream once it has written everything.
     Drop,
     /// Resets the connection this long after it got it.
     Abort(Span),

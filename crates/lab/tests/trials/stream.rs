@@ -22,7 +22,7 @@ pub(crate) fn content(flow: usize, side: usize) -> &'static [u8] {
     &NOISE[(2 * flow + side) * 10_007..][..LONGEST_STREAM as usize]
 }
 
-/// An application's hold on a connection.
+/// An application's handle on a connection.
 pub(crate) struct Stream {
     pub(crate) id: StreamId,
     detached: Detached,

@@ -129,7 +129,7 @@ impl<'a> Trial<'a> {
         machine.host.device_mut().take_sent(|frame| self.network.send(now, index, frame));
         self.network.ledger.on_poll_ended(now, index, mem::take(&mut machine.was_overloaded));
         machine.check_budget();
-        // A stream that waits for room in the ring reports when it has had its turn.
+        // A stream that waits for room in the ring reports once it has been polled.
         for &(flow, side) in machine.owners.values().filter(|_| !machine.host.has_output()) {
             self.applications[flow][side].check_that_it_was_woken(now, &machine.host);
         }

@@ -7,7 +7,7 @@ use crate::ledger::Harm;
 use crate::plan::FATAL_OUTAGE;
 use crate::trial::Trial;
 
-/// One end of a flow, and all that could excuse it.
+/// One end of a flow, and the faults that could explain its failure.
 struct Case<'a> {
     this: &'a Application,
     peer: &'a Application,
@@ -17,7 +17,7 @@ struct Case<'a> {
     /// Either host did, for as long as a fatal outage, so that it may never have tried to send.
     lost_its_link: bool,
     may_have_got_cookie: bool,
-    /// More streams were let go of at the peer's host than it keeps in TIME-WAIT.
+    /// More streams were released at the peer's host than it keeps in TIME-WAIT.
     peer_may_forget_time_wait: bool,
     time_wait: Span,
     connect_deadline: Instant,
@@ -192,7 +192,8 @@ impl Case<'_> {
             || self.outlived_the_peer()
     }
 
-    /// A peer that has let go resets data that it never read, but only once its own is delivered.
+    /// A peer that has released its stream resets data that it never read, but only once its own is
+    /// delivered.
     fn wrote_to_nobody(&self) -> bool {
         let Self { this, peer, .. } = self;
         peer.outcome() == Some(Outcome::Dropped)

@@ -33,8 +33,8 @@ impl Holes {
         block.start < block.end && block.end <= self.snd_nxt
     }
 
-    /// RFC 2883 section 5: the first block is compared with the same ACK's cumulative point, not
-    /// with ours, or a reordered ACK would look like a D-SACK.
+    /// RFC 2883 section 5: the first block is compared with the same segment's cumulative ACK, not
+    /// with SND.UNA, or a reordered ACK would look like a D-SACK.
     #[inline]
     fn duplicate_block(&self, cumulative: u64, blocks: &[Range<u64>]) -> Option<Range<u64>> {
         let first = blocks.first()?;
@@ -43,7 +43,7 @@ impl Holes {
         (is_duplicate && self.is_plausible(first)).then(|| first.clone())
     }
 
-    /// Moves the cumulative point. Returns the bytes that had not been SACKed.
+    /// Moves SND.UNA. Returns the bytes that had not been SACKed.
     #[inline]
     fn advance(&mut self, cumulative: u64, on_delivered: &mut impl FnMut(Delivered)) -> u64 {
         let mut delivered = 0;
@@ -89,7 +89,7 @@ impl Holes {
             && !self.known_blocks.iter().any(|known| covers(known, block))
     }
 
-    /// Applies the blocks that may bring news, from low to high.
+    /// Applies the blocks that may be new, from low to high.
     #[inline(never)]
     fn apply_sorted(
         &mut self,

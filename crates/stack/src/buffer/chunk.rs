@@ -19,7 +19,8 @@ pub struct Chunk {
 impl Chunk {
     pub(crate) const SMALLEST: usize = 4 << 10;
     pub(crate) const LARGEST: usize = 64 << 10;
-    /// How much is lent at a time: little enough for the zeros to be overwritten in the L1 cache.
+    /// How much `fill_with` offers at a time: little enough for the zeros to be overwritten in the
+    /// L1 cache.
     const FILL_STEP: usize = 8 << 10;
 
     pub(super) fn new(buffer: Box<[u8]>, pool: Pool) -> Self {
@@ -41,11 +42,10 @@ impl Chunk {
         len
     }
 
-    /// Lends `fill` zeroed room for up to `limit` bytes, piece by piece, and takes in as many as it
+    /// Gives `fill` zeroed room for up to `limit` bytes, piece by piece, and takes in as many as it
     /// says that it wrote. Returns false once it leaves a piece short.
     ///
-    /// # Panics
-    /// If `fill` claims more than it was lent.
+    /// # Panics If `fill` claims more than the length of its buffer.
     pub fn fill_with(&mut self, limit: usize, mut fill: impl FnMut(&mut [u8]) -> usize) -> bool {
         let mut left = limit.min(self.room());
         while left > 0 {

@@ -10,7 +10,7 @@ const SIZES: [usize; 3] = [Chunk::SMALLEST, 16 << 10, Chunk::LARGEST];
 /// One buffer may hold this many times what is left free (Choudhury and Hahne's dynamic threshold).
 const ALPHA: u64 = 4;
 
-/// Lends out [`Chunk`]s to any thread, and counts the memory that they occupy. Clones share it.
+/// Hands out [`Chunk`]s to any thread, and counts the memory that they occupy. Clones share it.
 #[derive(Clone, Debug)]
 pub struct Pool(Arc<Shared>);
 
@@ -25,7 +25,7 @@ struct Shared {
 struct FreeList {
     /// A stack, so that the next one out is the likeliest to be in the cache.
     buffers: Vec<Box<[u8]>>,
-    /// How many have lain here since the last trim.
+    /// How many have gone unused since the last trim.
     idle: usize,
 }
 

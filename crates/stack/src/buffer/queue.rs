@@ -102,7 +102,7 @@ impl Queue {
         }
     }
 
-    /// Its bytes, where they lie.
+    /// Its bytes, in place.
     #[inline]
     pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
         self.chunks.iter().map(|chunk| &**chunk)
@@ -124,7 +124,7 @@ impl Queue {
     }
 }
 
-/// A range of a [`Queue`], where it lies.
+/// A range of a [`Queue`], in place.
 #[derive(Clone, Debug)]
 pub(crate) struct Slices<'a> {
     chunks: vec_deque::Iter<'a, Chunk>,

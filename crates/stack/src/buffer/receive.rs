@@ -1,8 +1,8 @@
 //! The bytes that a connection has received and the application has not taken.
 //!
 //! Out of order, a well-filled chunk is kept as it is, and smaller pieces are copied into pages at
-//! their place in the stream. So memory is bounded by the window whatever the peer sends. Which
-//! bytes of a page are valid is the connection's knowledge.
+//! their place in the stream. So memory is bounded by the window whatever the peer sends. Only the
+//! connection knows which bytes of a page are valid.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The stream that the application reads, and the window that follows its pace.
+//! The stream that the application reads, and receive-window autotuning.
 
 use longhaul_cc::{Instant, Span};
 
@@ -45,7 +45,7 @@ impl Incoming {
         self.edge.saturating_sub(self.received)
     }
 
-    /// Takes back the window beyond the cap, and returns whether there was any.
+    /// Retracts the window beyond the cap, and returns whether there was any.
     pub(super) fn retract(&mut self) -> bool {
         let edge = self.consumed.saturating_add(self.cap).max(self.received);
         let retracts = edge < self.edge;

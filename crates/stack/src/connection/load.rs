@@ -1,4 +1,4 @@
-//! What lets a host under load keep less of a connection.
+//! Hooks for SYN cookies, memory pressure and TIME-WAIT reuse.
 
 use longhaul_cc::{Instant, Span};
 
@@ -32,8 +32,8 @@ impl Connection {
         self.incoming.cap = bytes.max(least);
     }
 
-    /// Takes back the window beyond that, which RFC 9293, 3.8.6 discourages but has senders
-    /// expect. Returns whether there was any.
+    /// Retracts the window beyond that, which RFC 9293, 3.8.6 discourages but has senders expect.
+    /// Returns whether there was any.
     #[cold]
     pub(crate) fn retract_window(&mut self) -> bool {
         let retracted = self.incoming.retract();
@@ -45,7 +45,7 @@ impl Connection {
         retracted
     }
 
-    /// Whether timestamps let a new connection have the ends of this one, which has been in
+    /// Whether timestamps let a new connection reuse the 4-tuple of this one, which has been in
     /// TIME-WAIT for at least `age` (RFC 6191, 2).
     pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> bool {
         self.state() == State::TimeWait && self.subflows[0].may_be_reused(now, age)

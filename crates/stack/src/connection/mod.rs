@@ -37,7 +37,7 @@ pub struct Connection {
     congestion: Congestion,
     subflows: Box<[Subflow]>,
     mode: Mode,
-    /// The application has let go, so nobody reads.
+    /// The application has closed the socket, so nobody reads.
     released: bool,
     /// Data from the peer was thrown away unread, so the connection ends with a reset.
     discarded: bool,
@@ -114,7 +114,7 @@ impl Connection {
     }
 
     /// A reset tells the peer that its data was never read (RFC 9293, 3.6.1; RFC 2525, 2.17). That
-    /// would also destroy what is still on its way to the peer, so it waits until that is there.
+    /// would also destroy the data still in flight, so it waits until that is acknowledged.
     #[cold]
     fn discard_unread(&mut self, now: Instant, unread: bool) {
         if unread {
@@ -218,8 +218,8 @@ impl Connection {
         self.outgoing.closed = true;
     }
 
-    /// The application has let go. What it wrote is still delivered. Then the peer gets a reset if
-    /// any of its data went unread, and otherwise a limited time for its FIN.
+    /// The application has closed the socket. What it wrote is still delivered. Then the peer gets
+    /// a reset if any of its data went unread, and otherwise a limited time for its FIN.
     pub fn release(&mut self, now: Instant) {
         self.shutdown();
         self.released = true;
@@ -293,7 +293,7 @@ impl Connection {
     pub fn set_keepalive(&mut self, keepalive: Option<Keepalive>) {
         Arc::make_mut(&mut self.config).keepalive = keepalive;
         if let Some(multipath) = self.multipath_mut() {
-            // The timers that resting subflows have noted are out of date.
+            // The timers cached for blocked subflows are out of date.
             multipath.wake_all();
         }
     }

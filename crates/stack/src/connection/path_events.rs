@@ -1,4 +1,4 @@
-//! Passes what the host learns about the path to the subflows that it concerns.
+//! Passes ICMP errors and link events to the subflows that they concern.
 
 use longhaul_cc::Instant;
 
@@ -8,7 +8,7 @@ use crate::PathError;
 use crate::info::PathReport;
 
 impl Connection {
-    /// Takes an ICMP error about the segment of `subflow` at `seq`, and says if it was credible.
+    /// Takes an ICMP error about the segment of `subflow` at `seq`, and says if it was valid.
     pub(crate) fn handle_icmp(
         &mut self,
         now: Instant,

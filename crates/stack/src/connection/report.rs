@@ -1,4 +1,4 @@
-//! A connection's account of itself.
+//! A connection's `Info`, counters and trace samples.
 
 use std::fmt;
 use std::ops::Add;

@@ -1,4 +1,4 @@
-//! What a connection is given at birth.
+//! The parameters of a new connection or subflow.
 
 use std::sync::Arc;
 

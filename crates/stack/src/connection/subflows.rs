@@ -50,7 +50,8 @@ impl Connection {
 
     /// Whether segments must go through [`handle_checked_segment`](Self::handle_checked_segment).
     /// The one that completes the handshake may bring both the demand for checksums and data. A
-    /// simulator has no bytes, and neither checks nor [seals](Self::fill_dss_checksum).
+    /// simulator has no bytes, and neither verifies nor [fills in](Self::fill_dss_checksum)
+    /// checksums.
     #[inline]
     pub(crate) fn may_use_checksums(&self) -> bool {
         self.multipath().is_some_and(|multipath| {
@@ -120,7 +121,7 @@ impl Connection {
         self.multipath().map_or(0, Multipath::primary)
     }
 
-    /// The subflow that speaks for the connection.
+    /// The subflow whose MSS and RTT stand for the connection's.
     #[inline]
     pub(super) fn primary(&self) -> &Subflow {
         &self.subflows[self.primary_index()]

@@ -13,10 +13,10 @@ use super::{Host, ListenerId, limits};
 use crate::wire::{self, Endpoints};
 use crate::{Connection, Device, Flags, Header, Instant, Span, Timestamps};
 
-/// A cookie is valid in the epoch of its making and in the next. This is the longest epoch.
+/// A cookie is valid in the epoch in which it was sent and in the next. This is the longest epoch.
 const PERIOD: Span = Span::from_secs(64);
 pub(super) const LIFETIME: Span = Span::from_secs(128);
-/// A peer's announcement is rounded down to one of these.
+/// A peer's MSS is rounded down to one of these.
 const SEGMENT_SIZES: [u16; 8] = [64, 536, 1220, 1360, 1440, 1460, 8940, 8960];
 const SIZE_MASK: u32 = 7;
 

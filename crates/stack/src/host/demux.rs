@@ -1,4 +1,4 @@
-//! Finding the connection that a segment belongs to, and all else that is keyed by its two ends.
+//! Finding the connection that a segment belongs to, and all else that is keyed by its 4-tuple.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -14,7 +14,7 @@ use crate::wire::Endpoints;
 /// RFC 6335, 6.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 49_152..=65_535;
 
-/// The two ends of a subflow.
+/// A subflow's 4-tuple.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Tuple {
     pub(super) local: SocketAddr,
@@ -108,7 +108,7 @@ impl Secret {
         self.hash(Purpose::Key, &(tuple, now.as_nanos().to_be_bytes(), count.to_be_bytes()))
     }
 
-    /// Vouches for `words` as coming from this host, about `tuple`.
+    /// A MAC over `tuple` and `words`.
     pub(super) fn cookie(&self, tuple: &Tuple, words: [u32; 4]) -> u32 {
         self.hash(Purpose::Cookie, &(tuple, words.map(u32::to_be_bytes))) as u32
     }

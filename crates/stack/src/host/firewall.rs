@@ -1,4 +1,4 @@
-//! Our SYNs' way out, where another stack's firewall has a say in who connects.
+//! Sending our SYNs through another stack's firewall.
 
 use super::{Direction, Host, SocketError};
 use crate::info::PathReport;

@@ -74,7 +74,7 @@ impl<D: Device> Host<D> {
         }
     }
 
-    /// The stream that takes a segment whose ends are those of `subflow_id`. That is another if it
+    /// The stream that takes a segment whose 4-tuple is that of `subflow_id`. That is another if it
     /// opens a new connection.
     #[inline]
     fn check_match(
@@ -123,7 +123,7 @@ impl<D: Device> Host<D> {
         Merged { segment, payload, .. }: Merged,
     ) {
         let (stream, stats) = (self.streams.touch(subflow_id.stream()), &mut self.link.stats);
-        // A window is a promise, not memory, and windows may add up to more than the budget.
+        // An advertised window reserves no memory, so windows may add up to more than the budget.
         if segment.len > 0 && self.pool.is_exhausted() {
             stream.cap_receive_buffer(&self.pool);
             stats.windows_retracted += u64::from(stream.connection.retract_window());
@@ -131,7 +131,7 @@ impl<D: Device> Host<D> {
         let is_new =
             stream.handle_segment(now, subflow_id.subflow(), &segment, payload, &self.pool);
         if segment.len > 0 {
-            // Data that comes again may mean that our acknowledgments go astray.
+            // Duplicate data may mean that our ACKs go to a stale neighbour.
             if !is_new && !stream.owner().is_released() && !stream.connection.may_use_checksums() {
                 stats.neighbour_overflows +=
                     u64::from(!self.neighbours.mark_stale(now, stream.path.next_hop));

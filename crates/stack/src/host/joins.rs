@@ -18,7 +18,7 @@ pub(super) struct Joins {
     pub(super) token: u32,
     /// For subflows from 1 up.
     paths: Vec<(Path, Option<Box<dyn Send>>)>,
-    /// No port was to be had, and asking again on every turn would be costly.
+    /// No port was free, and asking again on every poll would be costly.
     out_of_ports: bool,
     /// For the bytes that the connection holds back for their checksums.
     pub(super) staged: Option<Charge>,

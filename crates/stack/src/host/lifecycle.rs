@@ -1,4 +1,4 @@
-//! How streams come to be, change hands, and go.
+//! Opening, releasing and freeing streams.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -49,8 +49,8 @@ impl<D: Device> Host<D> {
         Ok(id)
     }
 
-    /// Lets go of a stream. What was written is still delivered, and then the stream is closed;
-    /// what was not read is thrown away, and makes that close a reset.
+    /// Releases a stream. What was written is still delivered, and then the stream is closed; what
+    /// was not read is thrown away, and makes that close a reset.
     pub fn release(&mut self, now: Instant, id: StreamId) {
         let stream = self.stream_mut(id);
         if stream.connection.state() == State::SynSent && stream.connection.written() == 0 {
@@ -70,7 +70,7 @@ impl<D: Device> Host<D> {
 
     /// Drops the [guard](Self::attach_guard) of a released stream that has delivered everything,
     /// and returns whether it has none left. Its TIME-WAIT is cut short. A wait for the peer's FIN
-    /// goes on, since the peer still has a connection between these ends.
+    /// goes on, since the peer still has a connection on this 4-tuple.
     pub fn release_guard(&mut self, id: StreamId) -> bool {
         match self.streams.get(id).map(|stream| stream.owner()) {
             Some(Owner::TimeWait) => {
@@ -83,7 +83,7 @@ impl<D: Device> Host<D> {
         true
     }
 
-    /// Whether a connection has these ends.
+    /// Whether a connection has this 4-tuple.
     pub fn is_in_use(&self, local: SocketAddr, remote: SocketAddr) -> bool {
         self.demux.contains(&Tuple { local, remote })
     }
@@ -130,7 +130,7 @@ impl<D: Device> Host<D> {
         }
     }
 
-    /// The way back that `incoming` came.
+    /// The reverse path of `incoming`.
     pub(super) fn return_path(&self, incoming: &Endpoints) -> Path {
         let peer = incoming.source.ip();
         Path {

@@ -1,4 +1,4 @@
-//! Keeps what others can make the host do within bounds: replies and logs.
+//! Rate limits on replies and logs.
 
 use std::net::IpAddr;
 
@@ -6,8 +6,8 @@ use super::Host;
 use crate::{Device, Instant, Span};
 
 const SECOND: Span = Span::from_secs(1);
-/// Senders are spread over this many allowances, so that one flood silences few others, and nobody
-/// can count what another host was sent.
+/// Senders are spread over this many token buckets, so that one flood silences few others, and
+/// nobody can count what another host was sent.
 const BUCKETS: usize = 32;
 
 pub(super) fn second(time: Instant) -> u32 {
@@ -20,7 +20,7 @@ pub(super) fn count(counter: &mut u64) -> bool {
     counter.is_power_of_two()
 }
 
-/// The frames that no connection stands behind. A flood of one kind leaves the others alone.
+/// The frames that belong to no connection. A flood of one kind leaves the others alone.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reply {
     Reset,

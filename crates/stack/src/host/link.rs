@@ -20,7 +20,8 @@ impl<D: Device> Link<D> {
         Self { device, gro, stats: HostStats::default(), vlan, reply }
     }
 
-    /// Sends a frame that no connection stands behind, if there is room: who wants it asks again.
+    /// Sends a frame that belongs to no connection, if there is room; otherwise the peer will
+    /// retry.
     pub(super) fn reply(&mut self, now: Instant, emit: impl FnOnce(&mut [u8]) -> usize) {
         if self.device.room() == 0 {
             self.stats.replies_dropped += 1;

@@ -1,4 +1,4 @@
-//! The Ethernet addresses of next hops.
+//! The neighbour cache: the Ethernet addresses of next hops.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,7 +13,7 @@ const RETRY_INTERVAL: Span = Span::from_secs(1);
 const BLOCKED_INTERVAL: Span = Span::from_millis(1);
 const ATTEMPTS: u8 = 3;
 const REACHABLE_TIME: Span = Span::from_secs(30);
-/// How fresh an address must be to go unquestioned when frames to it seem to vanish.
+/// An entry older than this is probed when frames to it seem to vanish.
 const STALE_AFTER: Span = Span::from_secs(1);
 /// An address that was not confirmed for this long is no longer used for new connections.
 const LIFETIME: Span = Span::from_secs(300);
@@ -40,7 +40,7 @@ struct Query {
 pub(super) enum Step {
     Ask(IpAddr),
     GiveUp(IpAddr, Vec<StreamId>),
-    /// Tell everybody where our own addresses are.
+    /// Send a gratuitous ARP or unsolicited advertisement for each of our addresses.
     Announce,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Neighbours {
     /// Nothing is due before this.
     due: Option<Instant>,
     version: u32,
-    /// Nobody can answer, so nobody is asked or given up.
+    /// While the link is down, queries are neither sent nor timed out.
     link_down: bool,
 }
 
@@ -83,7 +83,8 @@ impl Neighbours {
         self.known.contains_key(&ip) || self.queries.contains_key(&ip)
     }
 
-    /// Asks whether `ip` has moved. Returns false if too many questions are open already.
+    /// Probes `ip`, unless it was just confirmed. Returns false if too many queries are open
+    /// already.
     pub(super) fn mark_stale(&mut self, now: Instant, ip: IpAddr) -> bool {
         self.confirm(now, ip, STALE_AFTER)
     }
@@ -97,7 +98,8 @@ impl Neighbours {
     pub(super) fn learn(&mut self, now: Instant, ip: IpAddr, mac: Mac) -> Vec<StreamId> {
         let old = self.known.insert(ip, Known { mac, heard: now });
         let answered = self.queries.remove(&ip);
-        // An accepted stream has its address from a SYN, so an answer can be news to it alone.
+        // An accepted stream has its address from a SYN, so an unchanged entry may still be new to
+        // it.
         if answered.is_some() || old.is_none_or(|old| old.mac != mac) {
             self.version = self.version.wrapping_add(1);
         }
@@ -107,7 +109,7 @@ impl Neighbours {
         answered.map(|query| query.waiting).unwrap_or_default()
     }
 
-    /// If `ip` is new and the table full, forgets whoever was heard longest ago and returns true.
+    /// If `ip` is new and the table full, evicts the entry confirmed longest ago and returns true.
     pub(super) fn make_room_for(&mut self, ip: IpAddr) -> bool {
         if self.known.len() < MAX_KNOWN || self.known.contains_key(&ip) {
             return false;
@@ -166,7 +168,7 @@ impl Neighbours {
         steps
     }
 
-    /// Asks for `ip` unless it was heard within `trust`. Returns false if there is no room to.
+    /// Asks for `ip` unless it was confirmed within `trust`. Returns false if there is no room to.
     fn confirm(&mut self, now: Instant, ip: IpAddr, trust: Span) -> bool {
         if self.known.get(&ip).is_some_and(|known| now - known.heard <= trust) {
             return true;

@@ -1,4 +1,4 @@
-//! Timers, and taking turns at the transmit ring.
+//! Timers, and round-robin scheduling of the transmit ring.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use super::Host;
 use crate::checksum::Sum;
 use crate::{Device, Flags, Instant, Queue, Span, State};
 
-/// The most segments that a stream sends before the next has its turn.
+/// The most segments that a stream sends before the next is polled.
 const QUANTUM: usize = 64;
 /// How often the timers of a stream are looked at while the device has no room for it.
 const BLOCKED_INTERVAL: Span = Span::from_millis(10);
@@ -16,7 +16,7 @@ const STALL: Span = Span::from_millis(10);
 const MOST_BATCHES_BEFORE_TIMERS: usize = 256;
 
 impl<D: Device> Host<D> {
-    /// Handles the timers that are due, and lets streams send in turn until they are done or the
+    /// Handles the timers that are due, and polls streams round-robin until they are done or the
     /// device is full.
     pub fn transmit(&mut self, now: Instant) {
         let is_catching_up = (1..MOST_BATCHES_BEFORE_TIMERS).contains(&self.full_batches)

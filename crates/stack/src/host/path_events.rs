@@ -1,4 +1,4 @@
-//! What befalls the way to a peer: ICMP errors, silence, and the link going down and up.
+//! ICMP errors, unresponsive next hops and link events.
 
 use super::demux::Tuple;
 use super::{Host, Resolution, limits};
@@ -24,7 +24,7 @@ impl<D: Device> Host<D> {
         self.streams.touch_all(|stream| stream.connection.resume(now));
     }
 
-    /// Looks for the reason why a stream has to wait. `silent` says that it has had no answer.
+    /// Looks for the cause of a stall. `silent` says that it has had no answer.
     #[inline]
     pub(super) fn diagnose_stall(&mut self, now: Instant, index: usize, silent: bool) {
         let stream = self.streams.touch(index);

@@ -1,4 +1,4 @@
-//! The one sweep that gives memory back, and the watch on the budget.
+//! The one sweep that gives memory back, and the check for memory pressure.
 
 use super::{Host, limits};
 use crate::{Device, Instant, Span};
@@ -10,7 +10,7 @@ const PERIOD: Span = Span::from_secs(1);
 pub(super) struct Reclaim {
     /// `None` while there is nothing to give back, so that an idle host sleeps.
     pub(super) due: Option<Instant>,
-    /// The tables have shrunk, and the owner has yet to hear of it.
+    /// The tables have shrunk, and the owner has yet to be told.
     pub(super) has_shrunk: bool,
     under_pressure: bool,
 }

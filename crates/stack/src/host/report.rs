@@ -84,9 +84,9 @@ pub struct HostStats {
     pub resets_withheld: u64,
     /// Answers to ARP, neighbour discovery or ping that it held back.
     pub answers_withheld: u64,
-    /// ICMP errors that a connection heeded.
+    /// ICMP errors that a connection acted on.
     pub icmp_errors: u64,
-    /// ICMP errors dropped because they quote no segment that is on its way.
+    /// ICMP errors dropped because they quote no segment in flight.
     pub icmp_errors_rejected: u64,
     /// Neighbours forgotten, or not asked for, because the table was full.
     pub neighbour_overflows: u64,
@@ -94,7 +94,7 @@ pub struct HostStats {
     pub buffer_bytes: u64,
     /// How often that has risen above three quarters of the budget.
     pub memory_pressure: u64,
-    /// Receive windows that were taken back because the budget was spent.
+    /// Receive windows that were retracted because the budget was spent.
     pub windows_retracted: u64,
     /// How often the link went down.
     pub link_outages: u64,

@@ -1,4 +1,4 @@
-//! Asking for neighbours, and answering them.
+//! Sending and answering ARP, neighbour discovery and ping.
 
 use std::net::IpAddr;
 

@@ -36,7 +36,7 @@ pub trait Siblings: Send {
     /// Passes each of the others what `copy` gives.
     fn broadcast(&mut self, copy: &dyn Fn() -> Received);
 
-    /// Whether this host may choose these ends for a connection that it opens. That must hold for
+    /// Whether this host may choose this 4-tuple for a connection that it opens. That must hold for
     /// just one host, and at best for the one to which the answers come.
     fn may_open(&self, local: SocketAddr, remote: SocketAddr) -> bool;
 }

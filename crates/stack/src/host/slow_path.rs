@@ -1,4 +1,4 @@
-//! Frames that are not plain, intact TCP segments.
+//! The slow path: frames that are not plain, intact TCP segments.
 
 use super::demux::{SubflowId, Tuple};
 use super::{Host, SocketError, limits};

@@ -106,7 +106,7 @@ impl<D: Device> Host<D> {
         done
     }
 
-    /// Lends the next received bytes where they lie. They are empty only if there are none.
+    /// The next received bytes, without a copy. They are empty only if there are none.
     pub fn peek(&self, id: StreamId) -> &[u8] {
         self.stream(id).receive.in_order.slices().next().unwrap_or_default()
     }

@@ -22,17 +22,17 @@ impl Key {
         Self { value, token, origin: u64::from_be_bytes(hash.as_chunks().0[3]).wrapping_add(1) }
     }
 
-    /// The proof that this end gives in a join's SYN-ACK.
+    /// The truncated HMAC that this end sends in a join's SYN-ACK.
     pub(crate) fn truncated_join_hmac(&self, peer: &Key, own_nonce: u32, peer_nonce: u32) -> u64 {
         u64::from_be_bytes(self.join_hmac(peer, own_nonce, peer_nonce).as_chunks().0[0])
     }
 
-    /// The proof that this end gives in a join's third segment.
+    /// The HMAC that this end sends in a join's third segment.
     pub(crate) fn join_hmac(&self, peer: &Key, own_nonce: u32, peer_nonce: u32) -> [u8; 20] {
         self.sign(peer, &[&own_nonce.to_be_bytes(), &peer_nonce.to_be_bytes()]).as_chunks().0[0]
     }
 
-    /// The proof that this end gives when it announces an address.
+    /// The truncated HMAC that this end sends in an ADD_ADDR.
     pub(crate) fn add_addr_hmac(&self, peer: &Key, id: u8, address: IpAddr, port: u16) -> u64 {
         let port = port.to_be_bytes();
         let hash = match address {

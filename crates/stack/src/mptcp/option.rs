@@ -42,7 +42,7 @@ pub(crate) enum MptcpOption {
         hmac: [u8; 20],
     },
     Dss(Dss),
-    /// An announcement has a proof; its echo has none.
+    /// An announcement has an HMAC; its echo has none.
     AddAddress {
         id: u8,
         address: IpAddr,
@@ -62,7 +62,7 @@ pub(crate) enum MptcpOption {
     Reset(ResetReason),
 }
 
-/// An MP_CAPABLE of a version and an algorithm that we speak. Each field needs those before it.
+/// An MP_CAPABLE of a version and an algorithm that we support. Each field needs those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Capable {
     pub(crate) checksums: bool,

@@ -27,8 +27,8 @@ impl Subflow {
         };
     }
 
-    /// Only a reset at exactly the next sequence number is believed (RFC 5961, 3.2). Returns
-    /// whether this one deserves a challenge instead.
+    /// Only a reset at exactly the next sequence number is accepted (RFC 5961, 3.2). Returns
+    /// whether this one gets a challenge ACK instead.
     pub(super) fn handle_reset(&mut self, seq: i64) -> bool {
         // A reset must not cut TIME-WAIT short (RFC 1337, 3).
         if self.state == State::TimeWait || !self.receiver.accepts(seq, 0) {

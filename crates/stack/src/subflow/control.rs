@@ -1,4 +1,4 @@
-//! A subflow's surroundings for the length of one call: the time, the settings, its controller.
+//! A subflow's context for one call: the time, the settings, its controller.
 
 use longhaul_cc::{Arrival, Context, Controller, Echo, EcnPolicy, Flow, Instant, LossDetection};
 
@@ -36,7 +36,7 @@ impl Control<'_> {
         self.flow().window as i64 as u64
     }
 
-    /// Gives the controller an event. Whatever it does, the window stays usable.
+    /// Gives the controller an event. Whatever it does, cwnd stays within bounds.
     #[inline]
     pub(super) fn notify<R>(
         &mut self,

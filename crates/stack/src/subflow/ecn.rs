@@ -1,4 +1,5 @@
-//! ECN negotiation and signalling (RFC 3168). What to echo and how to react is the controller's say.
+//! ECN negotiation and signalling (RFC 3168). What to echo and how to react is up to the
+//! controller.
 
 use longhaul_cc::{Arrival, Echo, EcnPolicy};
 

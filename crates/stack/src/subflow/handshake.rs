@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{Codepoint, Counters, Failure, Flags, Header, State, SubflowSetup};
 
-/// Smaller announcements are raised to this, which leaves some payload beside any options.
+/// A smaller MSS is raised to this, which leaves some payload beside any options.
 const MIN_MSS: u16 = 64;
 const DEFAULT_MSS_IPV4: u16 = 536;
 const DEFAULT_MSS_IPV6: u16 = 1220;
@@ -99,7 +99,7 @@ impl Subflow {
         }
         let handshake = &mut self.handshake;
         handshake.peer_mss = syn.mss.unwrap_or(handshake.peer_mss).max(MIN_MSS);
-        // The announcement leaves out options (RFC 6691, 2).
+        // The MSS option does not count options (RFC 6691, 2).
         let mss = handshake.peer_mss.min(handshake.local_mss);
         self.recovery.mss = u64::from(mss) - u64::from(self.data_options_len());
     }

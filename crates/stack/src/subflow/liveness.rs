@@ -1,4 +1,4 @@
-//! Whether the peer is still there, and how often doubtful segments get an answer.
+//! The user timeout, keepalives, and the rate limit on challenge ACKs.
 
 use longhaul_cc::{Instant, Span};
 
@@ -47,7 +47,7 @@ impl Liveness {
         self.waiting_since = self.waiting_since.min(now);
     }
 
-    /// What we sent has got through. Anything else that is on its way has waited `since`.
+    /// What we sent has got through. Anything else in flight has waited `since`.
     #[inline]
     pub(super) fn answered(&mut self, since: Instant) {
         (self.waiting_since, self.error) = (since, None);

@@ -67,7 +67,7 @@ pub(crate) struct Subflow {
     counters: Counters,
 }
 
-/// Segments that input or a timer has asked for, beside the ordinary acknowledgment.
+/// Control segments that input or a timer has asked for, beside the ordinary acknowledgment.
 #[derive(Debug, Default)]
 struct PendingControl {
     /// A reset, with its sequence number.

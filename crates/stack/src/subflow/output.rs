@@ -137,7 +137,7 @@ impl Subflow {
         header
     }
 
-    /// Acknowledges only up to `offset`; what came after is still owed its own acknowledgment.
+    /// Acknowledges only up to `offset`; what came after still needs its own acknowledgment.
     fn earlier_ack(
         &mut self,
         control: &Control<'_>,

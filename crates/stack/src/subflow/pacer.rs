@@ -6,9 +6,9 @@ use longhaul_cc::{Flow, Instant, Span};
 const QUANTUM: Span = Span::from_millis(1);
 /// A single segment would wait for the receiver's delayed ACK.
 const MIN_BURST: u64 = 2;
-/// Slow start must be able to double the window within a round trip.
+/// Slow start must be able to double cwnd within a round trip.
 const SLOW_START_GAIN: f64 = 2.0;
-/// Enough above 1 that the window, not the pacer, limits the flow.
+/// Enough above 1 that cwnd, not the pacer, limits the flow.
 const AVOIDANCE_GAIN: f64 = 1.2;
 
 #[derive(Debug, Default)]

@@ -1,4 +1,4 @@
-//! News of the path that comes in no segment: ICMP errors (RFC 5927), and the link's return.
+//! ICMP errors (RFC 5927) and link events.
 
 use longhaul_cc::Instant;
 
@@ -7,7 +7,7 @@ use crate::info::PathReport;
 use crate::{Failure, PathError, State};
 
 impl Subflow {
-    /// Takes an ICMP error that quotes `seq`. Returns false if no such segment is on its way, so
+    /// Takes an ICMP error that quotes `seq`. Returns false if no such segment is in flight, so
     /// that the message is stale or forged (RFC 5927, 4.1).
     pub(crate) fn handle_icmp(
         &mut self,

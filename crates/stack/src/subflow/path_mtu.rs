@@ -14,7 +14,7 @@ use crate::{Burst, Header};
 /// RFC 4821, 7.2; RFC 791, 3.1).
 const FALLBACKS_IPV4: &[u16] = &[1280, 1024, 576];
 const FALLBACKS_IPV6: &[u16] = &[1280];
-/// How long a known limit is believed (RFC 1191, 6.3; RFC 4821, 7.3).
+/// How long a path MTU is kept before a larger one is probed (RFC 1191, 6.3; RFC 4821, 7.3).
 const RAISE_INTERVAL: Span = Span::from_secs(600);
 /// The least pause after a lost probe.
 const PROBE_INTERVAL: Span = Span::from_millis(100);
@@ -22,7 +22,7 @@ const PROBE_INTERVAL_RTTS: u64 = 8;
 /// Segments that must be able to follow a probe, so that its loss shows (RFC 4821, 7.4).
 const FOLLOWERS: u64 = 4;
 
-/// A path that carries less than both ends would.
+/// PMTUD state, for a path whose MTU is below what both ends allow.
 #[derive(Debug)]
 pub(super) struct Pmtud {
     /// The size in use.
@@ -35,7 +35,7 @@ pub(super) struct Pmtud {
     inconclusive: bool,
     probe_at: Instant,
     pub(super) probe: Option<Probe>,
-    /// The cumulative point at which timeouts last lowered the size.
+    /// SND.UNA when timeouts last lowered the size.
     stalled_at: Option<u64>,
 }
 
@@ -128,7 +128,7 @@ impl Subflow {
         }
     }
 
-    /// Takes the place of `next_burst` while the path is narrowed.
+    /// Takes the place of `next_burst` while the path MTU is reduced.
     #[cold]
     #[inline(never)]
     pub(super) fn next_burst_or_probe(
@@ -140,7 +140,7 @@ impl Subflow {
     ) -> Option<Burst> {
         self.accept_delivered_probe(control);
         if let Some(mtu) = self.probe_size(control, source) {
-            // Other data waits until the window has room for the probe.
+            // Other data waits until cwnd has room for the probe.
             let burst = self.next_with_size(control, source, rcv_wnd, mtu);
             if burst.is_some() || !self.recovery.is_idle() {
                 return burst;
@@ -207,8 +207,8 @@ impl Subflow {
         }
     }
 
-    /// Changes the size in use. The window counts bytes and stays, unless it is still the initial
-    /// one, which counts segments (RFC 5681, 3.1).
+    /// Changes the size in use. cwnd counts bytes and stays, unless it is still the initial one,
+    /// which counts segments (RFC 5681, 3.1).
     fn apply_pmtud(&mut self, control: &mut Control<'_>, pmtud: Pmtud) {
         self.recovery.mss = self.mss_at(pmtud.mtu);
         self.recovery.pmtud = (pmtud.mtu < self.ceiling()).then(|| Box::new(pmtud));

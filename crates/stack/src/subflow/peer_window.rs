@@ -1,4 +1,4 @@
-//! The peer's receive window, and the timer that probes it (RFC 9293, 3.8.6).
+//! The peer's receive window, and the persist timer (RFC 9293, 3.8.6).
 
 use longhaul_cc::Instant;
 

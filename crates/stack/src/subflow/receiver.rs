@@ -1,4 +1,4 @@
-//! What has arrived on a subflow, and when to say so.
+//! What has arrived on a subflow, and when to acknowledge it.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use crate::{Header, SackBlocks};
 /// other 536-byte segment.
 const SPARE_RANGES: u64 = 256;
 
-/// The least window that deserves a segment of its own: twice the one that the peer knows of.
+/// The least window that is worth a window update: twice the one that the peer knows of.
 #[inline]
 pub(crate) fn window_update_threshold(advertised_edge: u64, received: u64) -> u64 {
     (2 * advertised_edge.saturating_sub(received)).max(1)
@@ -170,7 +170,7 @@ impl Receiver {
         u64::from(self.field(window)) << self.scale
     }
 
-    /// Whether `window` is so much more than the peer knows of that it deserves its own segment.
+    /// Whether `window` is so much more than the peer knows of that it is worth a window update.
     #[inline]
     pub(super) fn wants_window_update(&self, window: u64) -> bool {
         let least = self.window_update_threshold();
@@ -204,7 +204,7 @@ impl Receiver {
         field
     }
 
-    /// Fills in the acknowledgment and the window, which settles any that was owed.
+    /// Fills in the acknowledgment and the window, which clears any pending ACK.
     #[inline]
     pub(super) fn stamp(&mut self, header: &mut Header, window: u64) {
         self.last_ack_sent = self.rcv_nxt();

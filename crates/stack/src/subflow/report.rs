@@ -1,4 +1,4 @@
-//! A subflow's account of itself.
+//! A subflow's `Info` and counters.
 
 use longhaul_cc::{Flow, Span};
 

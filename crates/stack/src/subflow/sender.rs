@@ -34,7 +34,7 @@ pub(crate) trait Source {
         u64::MAX
     }
 
-    /// Whether a retransmission that is not urgent may go now.
+    /// Whether a retransmission that is not forced may go now.
     #[inline]
     fn may_retransmit(&self) -> bool {
         true
@@ -92,13 +92,13 @@ impl Subflow {
         };
         let admitted = self.pacer.admits(control.now);
         if !admitted && control.flow().pacing_rate.is_some() {
-            // A controller's own rate may keep its window from ever filling.
+            // A controller's own rate may keep cwnd from ever filling.
             self.recovery.note_window_full();
         }
         admitted.then_some((range, rate))
     }
 
-    /// One segment that neither the congestion window nor the pacer may hold back.
+    /// One segment that neither cwnd nor the pacer may hold back.
     #[cold]
     fn forced_range(
         &mut self,

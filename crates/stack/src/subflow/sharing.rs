@@ -7,7 +7,7 @@ use longhaul_cc::{Instant, Span};
 use super::Subflow;
 use crate::{Config, Failure, Flags, Header, State};
 
-/// How long a subflow will go on giving nothing, unless a segment arrives.
+/// Why a subflow has nothing to send, and until when, unless a segment arrives.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Blocked {
     pub(crate) reason: BlockedOn,
@@ -20,7 +20,7 @@ pub(crate) struct Blocked {
 pub(crate) enum BlockedOn {
     /// It is idle until it is offered data or a close.
     Data,
-    /// This congestion window, or the pacer, holds back any full segment.
+    /// This cwnd, or the pacer, holds back any full segment.
     Congestion { cwnd: f64 },
 }
 
@@ -90,7 +90,7 @@ impl Subflow {
         self.receiver.expressible(window)
     }
 
-    /// All subflows share one window, whichever of them carried the news (RFC 8684, 3.3.4).
+    /// All subflows share one window, whichever of them carried the update (RFC 8684, 3.3.4).
     #[inline]
     pub(crate) fn share_send_window(&mut self, size: u64) {
         self.peer_window.edge = self.peer_window.edge.max(self.recovery.snd_una() + size);
@@ -124,7 +124,7 @@ impl Subflow {
         self.recovery.is_idle()
     }
 
-    /// Why it has just given nothing, if the reason lasts. `window` is the congestion window.
+    /// Why it just had nothing to send, if the reason lasts.
     #[inline]
     pub(crate) fn blocked_state(&self, config: &Config, cwnd: f64) -> Option<Blocked> {
         let has_pending = self.receiver.ack_now || self.pending.probe || self.pending.comes_first();

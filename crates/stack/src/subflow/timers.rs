@@ -6,7 +6,7 @@ use super::{Control, Subflow};
 use crate::{Config, State};
 
 impl Subflow {
-    /// The earliest timer. `released` says that the application has let go.
+    /// The earliest timer. `released` says that the application has closed the socket.
     #[inline]
     pub(crate) fn deadline(&self, config: &Config, released: bool) -> Instant {
         match self.state {

@@ -28,7 +28,7 @@ pub(crate) struct Neighbour {
     pub(crate) mac: Mac,
 }
 
-/// A message other than TCP that a host must heed.
+/// A message other than TCP that a host must handle.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Message {
     /// `sender` asks who has `target`.
@@ -36,7 +36,7 @@ pub(crate) enum Message {
         sender: Neighbour,
         target: IpAddr,
     },
-    /// A station says where it is, and whether that `overrides` what is known of it.
+    /// A neighbour gives its Ethernet address, and whether that `overrides` what is known of it.
     Advertisement {
         neighbour: Neighbour,
         overrides: bool,
@@ -159,8 +159,8 @@ pub(crate) fn emit_advertisement(frame: &mut [u8], local: Neighbour, asker: Neig
     emit_discovery(frame, local, destination, kind, target, TARGET_MAC_OPTION)
 }
 
-/// Writes a frame that tells everybody where `local` is (RFC 5227, 2.3; RFC 4861, 7.2.6), and
-/// returns its length.
+/// Writes a gratuitous ARP or unsolicited advertisement for `local` (RFC 5227, 2.3; RFC 4861,
+/// 7.2.6), and returns its length.
 pub(crate) fn emit_announcement(frame: &mut [u8], local: Neighbour) -> usize {
     if local.ip.is_ipv4() {
         return emit_solicitation(frame, local, local.ip);

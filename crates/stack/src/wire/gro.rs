@@ -1,4 +1,4 @@
-//! Frames on their way from the device, and their merging in software (GRO).
+//! Software GRO: merging the frames that the device receives.
 
 use std::collections::VecDeque;
 

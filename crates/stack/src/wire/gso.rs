@@ -1,4 +1,4 @@
-//! A burst on its way to the device, and its segmentation in software (GSO).
+//! Software GSO: segmenting a burst for the device.
 
 use super::template::Template;
 use super::{Endpoints, vlan};

@@ -61,7 +61,8 @@ impl fmt::Debug for Mac {
     }
 }
 
-/// The addresses and ports around a TCP segment. It goes by IPv4 if both addresses are IPv4.
+/// The L2/L3 addressing of a TCP segment, with its ports. It goes by IPv4 if both addresses are
+/// IPv4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Endpoints {
@@ -79,7 +80,7 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// An envelope from `source` to `destination`.
+    /// The addressing from `source` to `destination`.
     #[inline]
     pub fn new(
         source_mac: Mac,
@@ -96,7 +97,7 @@ impl Endpoints {
         (self.hop_limit, self.traffic_class) = (config.hop_limit.max(1), config.traffic_class);
     }
 
-    /// The envelope of an answer.
+    /// The addressing of a reply.
     pub fn reversed(&self) -> Self {
         Self::new(self.destination_mac, self.source_mac, self.destination, self.source)
     }

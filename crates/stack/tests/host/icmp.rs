@@ -1,4 +1,4 @@
-//! ICMP errors: which are believed, and what the caller hears of them.
+//! ICMP errors: which are accepted, and how they are reported.
 
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};

@@ -116,7 +116,7 @@ fn a_crowd_of_writers_shares_a_full_device_evenly_and_queues_little() {
         (0..100).map(|_| Transfer::new(0, network.connect_plainly(), 100 * MIB)).collect();
     let mut run = |rounds| {
         for _ in 0..rounds {
-            // As an engine does, take more turns at once for as long as the host asks for them.
+            // As an engine does, poll again at once for as long as the host asks for them.
             for iteration in 0.. {
                 transfers.iter_mut().for_each(|bulk| bulk.write_all_that_fits(&mut network.hosts));
                 network.hosts[0].transmit(network.now);

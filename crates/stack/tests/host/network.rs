@@ -104,7 +104,7 @@ pub(crate) struct Network {
     pub(crate) middlebox: Middlebox,
     /// How often the transmit rings are emptied while they are full.
     pub(crate) ring_interval: Span,
-    /// Frames on their way to each host, by arrival time and serial number.
+    /// Frames in flight to each host, by arrival time and serial number.
     in_flight: [BTreeMap<(Instant, u64), Vec<u8>>; 2],
     serial: u64,
     random: TestRng,

@@ -93,7 +93,7 @@ fn no_data_is_sent_on_a_join_until_its_third_segment_is_acknowledged() {
 
 #[test]
 fn a_join_with_a_wrong_token_or_hmac_is_reset_and_harms_nothing() {
-    // The SYN's token, the SYN-ACK's proof, and the third segment's proof.
+    // The SYN's token, the SYN-ACK's HMAC, and the third segment's HMAC.
     for (len, resets) in [(12, SERVER), (16, CLIENT), (24, SERVER)] {
         let mut network = Network::upload(3, 3_000_000).through(|packet| {
             if packet.port == 1 && packet.subtype() == Some(MP_JOIN) && packet.option().len() == len

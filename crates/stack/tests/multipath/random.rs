@@ -5,7 +5,7 @@ use longhaul_testkit::{Dice, for_each_seed};
 
 use crate::network::*;
 
-/// The path heals then, so that no run of bad luck can exhaust a connection's patience.
+/// The path heals then, so that no run of bad luck can outlast a connection's user timeout.
 const HEALS_AT: Instant = Instant::from_nanos(5_000_000_000);
 
 fn any_config(dice: &mut Dice, algorithms: &[&str]) -> Config {

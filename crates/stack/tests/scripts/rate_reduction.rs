@@ -5,7 +5,7 @@ use longhaul_stack::LossDetection::{NewReno, RackTlp, Sack};
 use crate::harness::*;
 
 /// RFC 9937, 8, first example. The figure sends on ACK 19; by the pseudo-code of 6.2 the flight
-/// equals the threshold there, and that segment leaves on ACK 20.
+/// equals ssthresh there, and that segment leaves on ACK 20.
 #[test]
 fn after_one_loss_every_second_ack_sends() {
     const EXPECTED: &str = "N N R . N . N . N . N . N . N . N . . N N";

@@ -130,7 +130,7 @@ fn a_timeout_halves_ssthresh_once_and_slow_starts_from_one_segment() {
     tcp.exchange("ack=3000", "3000..7000");
 }
 
-/// RFC 5681, 3.1 and 4.3. A threshold above what the path holds would otherwise stay for ever, with
+/// RFC 5681, 3.1 and 4.3. An ssthresh above what the path holds would otherwise stay for ever, with
 /// each slow start ending in lost retransmissions and the next timeout.
 #[test]
 fn a_timeout_of_a_later_segment_lowers_ssthresh_again() {

@@ -1,7 +1,7 @@
 //! Skipping the subflows that cannot have anything to do.
 //!
 //! A segment changes one subflow, but the scheduler and the timers must consider all. So a subflow
-//! that gave nothing at its last turn leaves a note of why, which holds until it is next touched.
+//! that had nothing to send caches why it is blocked, which holds until it next changes.
 
 use longhaul_cc::{Flow, Instant, MAX_SUBFLOWS};
 
@@ -9,7 +9,7 @@ use super::Multipath;
 use crate::connection::Connection;
 use crate::subflow::{Blocked, BlockedOn};
 
-/// What the stream has for its subflows.
+/// The send backlog: what the stream has for its subflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Backlog {
     Empty,
@@ -32,7 +32,7 @@ impl Multipath {
         }
     }
 
-    /// A bit for each subflow that might give something if it had its turn.
+    /// A bit for each subflow that might send something if it were polled.
     #[inline]
     pub(super) fn unblocked(&self, connection: &Connection, now: Instant) -> u32 {
         const { assert!(MAX_SUBFLOWS <= u32::BITS as usize) };
@@ -55,7 +55,7 @@ impl Multipath {
         })
     }
 
-    /// Subflow `index` has just given nothing.
+    /// Subflow `index` was just polled and had nothing to send.
     #[inline]
     pub(super) fn mark_blocked(&mut self, connection: &Connection, index: usize) {
         let flow = &connection.congestion.flows[index];
@@ -80,7 +80,7 @@ impl Multipath {
         self.blocked.iter().enumerate().map(deadline).fold(Instant::NEVER, Instant::min)
     }
 
-    /// In debug builds, checks that every note still holds.
+    /// In debug builds, checks that every cached state still holds.
     #[inline]
     fn check_blocked(&self, connection: &Connection) {
         if !cfg!(debug_assertions) {

@@ -121,7 +121,7 @@ impl Multipath {
         Some(index)
     }
 
-    /// A new place while there are any, and then that of a join which has closed.
+    /// A new slot while there are any, and then that of a join which has closed.
     fn free_slot(&self, connection: &Connection) -> Option<usize> {
         if self.contexts.len() < MAX_SUBFLOWS {
             return Some(self.contexts.len());
@@ -133,7 +133,8 @@ impl Multipath {
         (1..self.contexts.len()).find(is_over)
     }
 
-    /// Looks at a segment before its opening subflow does. Returns false to drop it.
+    /// Checks the MPTCP options of a handshake segment before its subflow sees it. Returns false to
+    /// drop it.
     #[cold]
     pub(super) fn check_handshake(
         &mut self,
@@ -185,7 +186,7 @@ impl Multipath {
         true
     }
 
-    /// Checks the peer's proof in the segment that would complete a join.
+    /// Checks the peer's HMAC in the segment that would complete a join.
     fn authenticate(&mut self, index: usize, join: Join, header: &Header) -> bool {
         let (local, remote, context) = (&self.local, &self.remote, &mut self.contexts[index]);
         header.mptcp.iter().any(|option| match option {

@@ -55,9 +55,9 @@ pub(super) struct Multipath {
     blocked: Vec<Option<Blocked>>,
     joins_opened: usize,
     joins_allowed: bool,
-    /// One has stalled for so long that it is given up as soon as another proves to work.
+    /// A subflow has timed out so often that it is closed as soon as another gets an ACK.
     has_stale_subflow: bool,
-    /// Whose turn it is to send.
+    /// The round-robin scheduler's cursor.
     next_subflow: usize,
 
     /// The highest data ACK.
@@ -71,7 +71,7 @@ pub(super) struct Multipath {
     /// For a DATA_FIN, or data that the peer's subflow acknowledged but its stream did not.
     retry_at: Instant,
     retries: u32,
-    /// The time of the first of those retries, or of the peer's last word that its window is closed.
+    /// The time of the first of those retries, or of the peer's last zero window.
     retrying_since: Instant,
 
     reassembly: Reassembly,
@@ -79,7 +79,7 @@ pub(super) struct Multipath {
     peer_fin: Option<u64>,
     /// The right edge of the window as last advertised on any subflow.
     advertised: u64,
-    /// The subflow on which the peer was last heard.
+    /// The subflow that last received a segment.
     latest: usize,
     /// The last mapping that passed its checksum, until the host takes it.
     verified: Vec<u8>,
@@ -200,7 +200,7 @@ impl Multipath {
         self.failure
     }
 
-    /// The subflow that speaks for the connection: the one that last heard the peer.
+    /// The subflow whose MSS and RTT stand for the connection's: the last to receive a segment.
     #[inline]
     pub(super) fn primary(&self) -> usize {
         self.latest

@@ -1,7 +1,7 @@
 //! The scheduler, and the options on what it sends.
 //!
-//! Subflows take turns, and each takes a whole burst under one mapping. So segmentation stays
-//! cheap, and a receiver can merge a burst again.
+//! Subflows are served round-robin, and each sends a whole burst under one mapping. So segmentation
+//! stays cheap, and a receiver can merge a burst again.
 
 use std::ops::Range;
 
@@ -83,7 +83,7 @@ impl Multipath {
         None
     }
 
-    /// Whether no subflow is fitter for data than this one.
+    /// Whether no subflow ranks better for data than this one.
     #[inline]
     fn has_best_rank(&self, connection: &Connection, index: usize) -> bool {
         let rank = |index: usize| {

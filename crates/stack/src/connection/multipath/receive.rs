@@ -26,7 +26,7 @@ enum ReceiveError {
     Broken(ResetReason),
     /// This mapping's data was altered on the way.
     Corrupt(ReceivedMapping),
-    /// The peer speaks plain TCP from here on.
+    /// The peer has fallen back to plain TCP.
     Plain,
 }
 

@@ -9,15 +9,16 @@ use crate::connection::Connection;
 use crate::mptcp::ResetReason;
 use crate::{Failure, Fallback, Segment, State};
 
-/// A subflow that times out this often in a row, while another works, is given up: the stream
-/// cannot free any bytes beyond those that it holds.
+/// A subflow that times out this often in a row, while another works, is closed as stale: the
+/// stream cannot free any bytes beyond those that it holds.
 const MAX_STALLS: u32 = 4;
-/// After this many answers in a row without options, the data ACK or window that we wait for is not
+/// After this many ACKs in a row without options, the data ACK or window that we wait for is not
 /// going to come.
 const MAX_PLAIN_ACKS: u8 = 3;
 
 impl Multipath {
-    /// Takes stock after subflow `index` may have changed.
+    /// Handles the close of subflow `index`, and advances the offset up to which the send buffer is
+    /// freed.
     #[inline]
     pub(in crate::connection) fn on_subflow_changed(
         &mut self,
@@ -68,7 +69,8 @@ impl Multipath {
         }
     }
 
-    /// Starts the connection's timer if something is unacknowledged that no subflow looks after.
+    /// Starts the connection's timer if something is unacknowledged that no subflow will
+    /// retransmit.
     #[inline]
     pub(super) fn arm_retry(&mut self, connection: &Connection, now: Instant) {
         let unacknowledged =
@@ -151,7 +153,7 @@ impl Multipath {
         }
     }
 
-    /// An acknowledgment has come on subflow `index`, so the peer hears it and is heard.
+    /// An acknowledgment has come on subflow `index`, so its path works in both directions.
     #[cold]
     pub(super) fn close_stale_subflows(&mut self, connection: &mut Connection, index: usize) {
         if !self.contexts[index].is_usable() {

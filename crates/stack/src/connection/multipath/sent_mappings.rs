@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// Short mappings that may be on their way again at once, however small the window.
+/// Short mappings whose retransmissions may be in flight at once, however small the window.
 const MIN_SHORT_RETRANSMITS: u64 = 4;
 
 /// One burst. A retransmission repeats its mapping unchanged (RFC 8684, 3.3.6).
@@ -78,7 +78,7 @@ impl SentMappings {
             < self.max_short_retransmits.max(MIN_SHORT_RETRANSMITS)
     }
 
-    /// After a timeout nothing is on its way any more.
+    /// After an RTO nothing is in flight any more.
     pub(super) fn forget_retransmits(&mut self) {
         self.short_retransmits.clear();
     }

@@ -73,7 +73,7 @@ impl SubflowContext {
         self.stage == Stage::Ready && self.stalls == 0
     }
 
-    /// How fit it is for data; only the subflows with the lowest rank get any.
+    /// Its scheduling priority; only the subflows with the lowest rank get any.
     #[inline]
     pub(super) fn rank(&self, peer_has_closed_it: bool) -> Option<u8> {
         let stalled = u8::from(self.stalls > 0);

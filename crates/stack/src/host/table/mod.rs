@@ -37,7 +37,7 @@ pub(super) struct Table {
     sparse: ReadyList,
     bulk: ReadyList,
     quota: Quota,
-    /// Streams whose application has news, and those that have just gone idle.
+    /// Streams with an event for their application, and those that have just gone idle.
     changed: ReadyList,
     idle: Vec<StreamId>,
     /// Streams that the idle sweep has yet to find idle.
@@ -146,7 +146,7 @@ impl Table {
         !(self.touched.is_empty() && self.sparse.is_empty() && self.bulk.is_empty())
     }
 
-    /// Whether writers wait for a turn, and none for the device.
+    /// Whether writers wait for a quantum, and no stream waits for the device.
     pub(super) fn has_waiting_writers(&self) -> bool {
         self.quota.has_waiting_writers() && !self.has_output()
     }

@@ -1,4 +1,4 @@
-//! Who answers for each stream as its state changes, and how many may have been let go of.
+//! Who owns each stream as its state changes, and the limits on orphans and TIME-WAIT.
 
 use std::mem;
 
@@ -11,7 +11,7 @@ use crate::{Instant, State};
 /// How many seconds a released stream has to deliver its data, however many others there are.
 const LINGERING_GRACE: u32 = 120;
 
-/// Those who hear of a stream's changes, beside its application.
+/// What is updated when a stream changes, beside its application.
 pub(in crate::host) struct Watchers<'a> {
     pub(in crate::host) listeners: &'a mut Listeners,
     pub(in crate::host) stats: &'a mut HostStats,

@@ -5,7 +5,8 @@
 //! queue just long enough to bridge the writer's next wake-up, since more would only cool the cache.
 //!
 //! A thousand streams would still queue far more than the cache holds. So once streams wait for the
-//! device, they take turns: each gets room for one burst, shortly before the ring has room for it.
+//! device, they are served round-robin: each gets a quantum of one burst, shortly before the ring
+//! has room for it.
 
 use super::Stream;
 use crate::host::ready::ReadyList;
@@ -13,14 +14,14 @@ use crate::{Pool, Segment, Status};
 
 /// The limit on unsent bytes is what is in flight, within these numbers of bursts.
 const UNSENT_BURSTS: (u64, u64) = (2, 8);
-/// Fewer streams than this cannot queue much, and do not take turns.
+/// Fewer streams than this cannot queue much, and need not wait for a quantum.
 const CONTENDED_STREAMS: usize = 8;
 /// How many streams should have a burst ready. The ring keeps the device busy while the next write.
 const READY: usize = 3;
 
 impl Status {
-    /// How many more bytes may follow the first `written`. It is at least one once all of those
-    /// are acknowledged and its turn has come, so a writer waits only for its own stream's events.
+    /// How many more bytes may follow the first `written`. It is at least one once all of those are
+    /// acknowledged and it has its quantum, so a writer waits only for its own stream's events.
     #[inline]
     pub fn room(&self, written: u64, pool: &Pool) -> u64 {
         let send_buffer = pool.share(written - self.acknowledged);
@@ -30,7 +31,7 @@ impl Status {
 
 #[derive(Debug, Default)]
 pub(super) struct Quota {
-    /// Streams that have sent all that they may write, and wait for their turn.
+    /// Streams that have sent all that they may write, and wait for a quantum.
     waiting: ReadyList,
     contended: bool,
 }
@@ -51,11 +52,12 @@ impl Quota {
             None if sent >= stream.write_limit.max(1) => {
                 return self.waiting.push(stream.id.index());
             }
-            // It keeps up with its writer, whose next message should not have to wait for a turn.
+            // It keeps up with its writer, whose next message should not have to wait for a
+            // quantum.
             None if stream.unsent() == 0 => (sent, burst),
             None => return,
         };
-        // Slivers would cost the writer a wake-up each.
+        // Small increments would cost the writer a wake-up each.
         let step = if base == connection.written() { 0 } else { (allowance / 4).min(burst) };
         let limit = base.saturating_add(allowance);
         if limit >= stream.write_limit.saturating_add(step) {
@@ -64,7 +66,7 @@ impl Quota {
     }
 
     /// Follows a round of transmission that left `queued` streams waiting for the device, and says
-    /// how many turns to give. There is one even if the device stays full.
+    /// how many quanta to grant. There is one even if the device stays full.
     pub(super) fn grants(&mut self, queued: usize) -> usize {
         self.contended = queued + self.waiting.len() >= CONTENDED_STREAMS;
         READY.saturating_sub(queued).max(1)

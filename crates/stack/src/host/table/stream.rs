@@ -54,9 +54,9 @@ impl Owner {
 pub(in crate::host) struct Path {
     pub(in crate::host) endpoints: Endpoints,
     pub(in crate::host) next_hop: IpAddr,
-    /// Whether the envelope has the next hop's Ethernet address.
+    /// Whether `endpoints` has the next hop's Ethernet address.
     pub(in crate::host) resolved: bool,
-    /// The version of the neighbour table that the envelope is up to date with.
+    /// The version of the neighbour table that `endpoints` is up to date with.
     pub(in crate::host) version: u32,
 }
 
@@ -194,7 +194,7 @@ impl Stream {
         self.connection.cap_receive_buffer(share);
     }
 
-    /// Lets `handle` give the connection a segment, under the observer's eyes.
+    /// Lets `handle` give the connection a segment, and reports it to the observer.
     #[inline]
     fn observe<T>(&mut self, now: Instant, handle: impl FnOnce(&mut Connection) -> T) -> T {
         self.bad_checksums_in_a_row = 0;

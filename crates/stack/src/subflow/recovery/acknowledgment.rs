@@ -195,7 +195,7 @@ impl Recovery {
     ) -> Option<(Order, TxState, bool)> {
         let entry = self.log.retransmission(tag)?;
         let sent_at = entry.tx.time;
-        // The echo belongs to the segment that advanced the cumulative point, and to no other.
+        // The echo belongs to the segment that advanced SND.UNA, and to no other.
         let echoed = ack.echoed.filter(|_| filled_first_hole);
         let too_soon = self.rtt.srtt.is_some() && now - sent_at < self.rtt.min;
         if too_soon || echoed.is_some_and(|echoed| predates(echoed, sent_at)) {
@@ -235,7 +235,7 @@ impl Recovery {
             || (self.detection == LossDetection::Reno && self.episode.phase == Phase::Recovery)
     }
 
-    /// Duplicates that may announce a loss leave the window alone (RFC 3042, 2). On a path that
+    /// Duplicate ACKs that may signal a loss leave cwnd alone (RFC 3042, 2). On a path that
     /// reorders, or in a recovery that allows growth, SACKs are deliveries like any other.
     #[inline]
     fn grows_on_sacks(&self) -> bool {
@@ -250,7 +250,7 @@ impl Recovery {
             Phase::Recovery => ignored,
             Phase::EcnReduction => despite_ecn,
             // Data sent since the timeout is lost. No new recovery may start yet (RFC 6675, 5.1),
-            // but a window that went on growing could outrun each next reduction.
+            // but a cwnd that went on growing could outrun each next reduction.
             Phase::Timeout if Some(self.board.loss_frontier()) > self.episode.recovery_point => {
                 false
             }

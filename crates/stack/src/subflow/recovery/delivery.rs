@@ -1,5 +1,5 @@
-//! Delivery-rate samples (Cheng et al., "Delivery Rate Estimation"), rounds, and whether the
-//! window is in use.
+//! Delivery-rate samples (Cheng et al., "Delivery Rate Estimation"), rounds, and whether the flow
+//! is cwnd-limited.
 
 use longhaul_cc::{Flow, Instant, RateSample, Span};
 
@@ -104,10 +104,10 @@ impl Delivery {
     }
 }
 
-/// A window that is not in use says nothing about the path, and must not grow (RFC 7661, 4.4).
+/// A cwnd that is not in use says nothing about the path, and must not grow (RFC 7661, 4.4).
 #[derive(Debug, Default)]
 pub(super) struct WindowUse {
-    /// The window was full when data up to here had been sent.
+    /// cwnd was full when data up to here had been sent.
     pub(super) full_until: u64,
     /// The largest flight of the last round trip, and the offset whose acknowledgment ends that.
     peak: (u64, u64),

@@ -15,8 +15,8 @@ use crate::subflow::Control;
 const DUP_THRESH: u32 = 3;
 
 impl Recovery {
-    /// Marks what is lost by now, and starts a recovery if that calls for one. `advanced` says
-    /// that the cumulative point just moved. Returns whether anything was newly lost.
+    /// Marks what is lost by now, and starts a recovery if that calls for one. `advanced` says that
+    /// SND.UNA just moved. Returns whether anything was newly lost.
     #[inline]
     pub(super) fn detect_losses(
         &mut self,

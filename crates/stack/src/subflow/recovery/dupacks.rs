@@ -1,13 +1,13 @@
-//! Duplicate ACKs, which without SACK are the only news of data beyond a hole (RFC 5681, 3.2).
+//! Duplicate ACKs, which without SACK are the only sign of data beyond a hole (RFC 5681, 3.2).
 
 use std::num::NonZeroU64;
 use std::ops::Range;
 
-/// Taking each duplicate as one segment that has left the network is the same as inflating the
-/// window by it, and leaves the controller's window alone.
+/// Taking each duplicate as one segment that has left the network is the same as inflating cwnd by
+/// it, and leaves the controller's cwnd alone.
 #[derive(Debug, Default)]
 pub(super) struct DupAcks {
-    /// How many have come since the cumulative point last advanced.
+    /// How many have come since SND.UNA last advanced.
     pub(super) count: u32,
     /// The data that they are taken to stand for.
     pub(super) bytes: u64,

@@ -19,9 +19,9 @@ pub(super) struct Episode {
     pub(super) prr: Option<Box<Prr>>,
     /// The tag of its first retransmission.
     pub(super) first_tag: u64,
-    /// RFC 6675's rescue retransmission is allowed once the cumulative point passes this.
+    /// RFC 6675's rescue retransmission is allowed once SND.UNA passes this.
     pub(super) rescue_after: u64,
-    /// How many acknowledgments have advanced the cumulative point since it began.
+    /// How many acknowledgments have advanced SND.UNA since it began.
     pub(super) advances: u64,
     /// Its cause is not congestion, and the controller is told nothing.
     pub(super) non_congestion: bool,
@@ -44,7 +44,7 @@ impl Episode {
         matches!(self.phase, Phase::Recovery | Phase::Timeout)
     }
 
-    /// Whether the window was already cut for the data now outstanding.
+    /// Whether cwnd was already reduced for the data now outstanding.
     fn has_reduced(&self) -> bool {
         self.is_repairing() || (self.phase != Phase::Open && self.response != Response::Ignore)
     }
@@ -96,8 +96,8 @@ impl Recovery {
         self.reduce(control, Signal::Loss, flight, counters);
     }
 
-    /// The peer echoed a mark. Echoes go on until it hears of the reduction, so only one that
-    /// covers later data is news (RFC 3168, 6.1.2).
+    /// The peer echoed a mark. ECE stays set until it sees CWR, so only an ACK of later data is a
+    /// new signal (RFC 3168, 6.1.2).
     pub(super) fn on_ece(
         &mut self,
         control: &mut Control<'_>,
@@ -112,7 +112,7 @@ impl Recovery {
         let at_minimum = control.cwnd() <= self.mss;
         counters.ecn_events += 1;
         self.reduce(control, Signal::Ecn, flight, counters);
-        // A window of one segment cannot shrink, so the sender waits instead.
+        // A cwnd of one segment cannot shrink, so the sender waits instead.
         if at_minimum && self.episode.response != Response::Ignore {
             self.paused_until = control.now + self.rtt.rto();
         }
@@ -131,7 +131,7 @@ impl Recovery {
         let proportional =
             response == Response::Proportional && control.config.proportional_rate_reduction;
         self.episode.response = response;
-        // Until an acknowledgment has had its say, nothing beyond the present flight may leave.
+        // Until PRR has seen an ACK, nothing beyond the present flight may leave.
         let limit = self.in_flight().max(self.mss);
         self.episode.prr = proportional.then(|| Box::new(Prr::new(flight.undelivered, limit)));
         self.reduced = true;
@@ -156,8 +156,8 @@ impl Recovery {
         counters: &mut Counters,
     ) {
         let mut event = self.event(control, Signal::Timeout, flight);
-        // The slow start after a timeout has met loss in its turn, so its threshold was too high.
-        // Only a repeat for the same segment keeps the threshold (RFC 5681, 3.1).
+        // The slow start after a timeout has itself met loss, so ssthresh was too high. Only a
+        // repeat for the same segment keeps ssthresh (RFC 5681, 3.1).
         let restart_failed = self.episode.phase == Phase::Timeout && self.episode.advances > 0;
         event.already_reduced = self.episode.has_reduced()
             && self.episode.response != Response::Ignore

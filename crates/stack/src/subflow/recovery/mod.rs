@@ -30,7 +30,7 @@ use send_log::{Retransmission, SendLog};
 use tail_probe::TailProbe;
 use undo::Undo;
 
-/// A segment that must leave whatever the window.
+/// A forced transmission: a segment that must leave regardless of cwnd.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum ForcedTx {
     /// The fast retransmit that opens a recovery.
@@ -62,10 +62,10 @@ pub(super) struct Recovery {
     last_sent_at: Instant,
     /// Duplicate ACKs below this offset may stem from retransmissions after a timeout.
     ignore_dupacks_below: u64,
-    /// Bytes declared lost that the controller has not heard of.
+    /// Bytes declared lost that the controller has not been told of.
     unreported_lost: u64,
     forced: Option<ForcedTx>,
-    /// A reduction that the peer has not been told of.
+    /// A reduction for which CWR is yet to be sent.
     reduced: bool,
     pub(super) paused_until: Instant,
 }
@@ -144,7 +144,7 @@ impl Recovery {
         self.delivery.latest_rate()
     }
 
-    /// The bytes that congestion control allows now, with this congestion window.
+    /// The bytes that congestion control allows now, with this `cwnd`.
     #[inline]
     pub(super) fn room(&self, config: &Config, cwnd: u64) -> u64 {
         let in_flight = self.in_flight();

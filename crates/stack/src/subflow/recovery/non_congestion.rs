@@ -6,7 +6,7 @@ use super::{ForcedTx, Recovery};
 use crate::subflow::Control;
 
 impl Recovery {
-    /// Whether the next data to leave would be new, and subject to the window.
+    /// The Open state with nothing SACKed or forced, so the next data is new and subject to cwnd.
     pub(in crate::subflow) fn is_open(&self) -> bool {
         self.episode.phase == Phase::Open && self.forced.is_none() && self.board.sacked() == 0
     }

@@ -15,7 +15,7 @@ pub(super) struct Prr {
 pub(super) struct Progress {
     pub(super) delivered: u64,
     pub(super) in_flight: u64,
-    /// SafeACK: the cumulative point advanced, and nothing more was lost.
+    /// SafeACK: SND.UNA advanced, and nothing more was lost.
     pub(super) safe: bool,
 }
 

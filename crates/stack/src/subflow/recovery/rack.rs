@@ -146,7 +146,7 @@ impl Rack {
             }
             entry.range.start = end;
             if entry.range.is_empty() {
-                // Behind one that was long in doubt, a great many may have arrived.
+                // Behind one that was long outstanding, a great many may have arrived.
                 log.retire_retransmission(&mut steps, |offset| board.first_unsacked(offset));
             }
         }

@@ -37,8 +37,8 @@ impl Undo {
         self.first_retransmission.is_some()
     }
 
-    /// Whether the original, not the retransmission, caused this advance of the cumulative point.
-    /// An echo is `trusted` unless a lost flight of acknowledgments could explain it (RFC 3522, 3.3).
+    /// Whether the original, not the retransmission, caused this advance of SND.UNA. An echo is
+    /// `trusted` unless a lost flight of acknowledgments could explain it (RFC 3522, 3.3).
     pub(super) fn is_spurious_by_timestamp(
         &mut self,
         echoed: Option<Instant>,

@@ -9,7 +9,7 @@ use longhaul_stack::{
 use longhaul_testkit::connection::{any_setup, drain, run_timers, write_limit};
 use longhaul_testkit::{Dice, any_config, for_each_seed};
 
-/// The path heals then, so that no run of bad luck can exhaust a connection's patience.
+/// The path heals then, so that no run of bad luck can outlast a connection's user timeout.
 const HEALS_AT: Instant = Instant::from_nanos(20_000_000_000);
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ struct End {
     wakes_at: Instant,
     longest_pause: u64,
     ring_room: u32,
-    /// Segments on their way here, by arrival, with the stream offset of their payload.
+    /// Segments in flight to this end, by arrival, with the stream offset of their payload.
     inbox: BTreeMap<(Instant, u64), (Segment, u64)>,
 }
 
