@@ -128,12 +128,12 @@ impl<'a> Network<'a> {
             return self.refuse(now, plan, &packet, Complaint::HostUnreachable);
         }
         let len = (packet.frame.len() - ETHERNET_LEN) as u32;
-        if let Some((from, mtu)) = plan.narrows
+        if let Some((from, mtu)) = plan.mtu_drop
             && let mtu = if middlebox::is_ipv6(&packet.frame) { mtu.max(1_280) } else { mtu }
             && now >= from
             && len > mtu.into()
         {
-            self.too_big[usize::from(plan.complains)] += 1;
+            self.too_big[usize::from(plan.sends_icmp)] += 1;
             return self.refuse(now, plan, &packet, Complaint::TooBig(mtu));
         }
         let model = &mut self.models[channel][usize::from(is_healed)];
@@ -146,7 +146,7 @@ impl<'a> Network<'a> {
 
     fn refuse(&mut self, now: Instant, plan: &ChannelPlan, packet: &Packet, complaint: Complaint) {
         self.ledger.on_lost(now, packet);
-        if plan.complains && packet.label.is_some() && !packet.is_corrupt {
+        if plan.sends_icmp && packet.label.is_some() && !packet.is_corrupt {
             let router = address(ROUTER, middlebox::is_ipv6(&packet.frame));
             let frame =
                 forge::icmp_error(&packet.frame, router, complaint, self.dice.pick(&[8, 500]));

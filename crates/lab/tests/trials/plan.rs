@@ -58,9 +58,9 @@ pub(crate) struct ChannelPlan {
     pub(crate) marking: f64,
     pub(crate) outage: Range<Instant>,
     /// From when on it carries only packets of this size, or of IPv6's least.
-    pub(crate) narrows: Option<(Instant, u16)>,
+    pub(crate) mtu_drop: Option<(Instant, u16)>,
     /// What the outage or the size stops is answered by an ICMP error.
-    pub(crate) complains: bool,
+    pub(crate) sends_icmp: bool,
 }
 
 /// What is done to TCP headers on the way.
@@ -164,7 +164,7 @@ impl Plan {
     }
 
     /// When the last fault is over.
-    pub(crate) fn calm_from(&self) -> Instant {
+    pub(crate) fn faults_end(&self) -> Instant {
         self.channels.iter().map(|channel| channel.outage.end).fold(self.heals_at, Ord::max)
     }
 
@@ -237,10 +237,11 @@ impl ChannelPlan {
         let (start, short) = (early(dice), span_below(dice, &[50_000, 2_000_000, 15_000_000]));
         let len = if dice.chance(0.1) { FATAL_OUTAGE } else { short };
         let outage = start..if dice.chance(trouble / 4.0) { start + len } else { start };
-        let narrows = dice.chance(trouble / 4.0);
-        let narrows = narrows.then(|| (early(dice), dice.pick(&[576, 1_000, 1_280, 1_400, 4_000])));
-        let complains = dice.chance(0.5);
-        Self { healthy, faulty, duplication, corruption, marking, outage, narrows, complains }
+        let mtu_drop = dice.chance(trouble / 4.0);
+        let mtu_drop =
+            mtu_drop.then(|| (early(dice), dice.pick(&[576, 1_000, 1_280, 1_400, 4_000])));
+        let sends_icmp = dice.chance(0.5);
+        Self { healthy, faulty, duplication, corruption, marking, outage, mtu_drop, sends_icmp }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::network::Network;
 use crate::plan::Plan;
 
 /// How long nothing may happen once the faults are over. Every timeout of TCP's is shorter.
-const PATIENCE: Span = Span::from_secs(500);
+const STALL_LIMIT: Span = Span::from_secs(500);
 /// How often a full transmit ring is emptied.
 const RING_INTERVAL: Span = Span::from_micros(20);
 const MOST_STEPS: u64 = 2_000_000;
@@ -79,7 +79,7 @@ impl<'a> Trial<'a> {
             let next = wakes.fold(self.network.next_due(), Ord::min);
             if next > deadline {
                 let moves = self.applications.iter().flatten().map(|it| it.active_at);
-                deadline = moves.fold(self.plan.calm_from(), Ord::max) + PATIENCE;
+                deadline = moves.fold(self.plan.faults_end(), Ord::max) + STALL_LIMIT;
                 if next > deadline {
                     return;
                 }

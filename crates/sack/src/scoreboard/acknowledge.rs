@@ -77,13 +77,13 @@ impl Holes {
         // Between losses, only the first block changes.
         if rest.iter().zip(&self.known_blocks[1..]).any(|(block, known)| block != known) {
             self.apply_sorted(blocks, hole_limit, on_delivered);
-        } else if self.may_bring_news(first) && self.apply_block(first, hole_limit, on_delivered) {
+        } else if self.may_be_new(first) && self.apply_block(first, hole_limit, on_delivered) {
             self.known_blocks[0] = first.start..first.end;
         }
     }
 
     #[inline]
-    fn may_bring_news(&self, block: &Range<u64>) -> bool {
+    fn may_be_new(&self, block: &Range<u64>) -> bool {
         self.is_plausible(block)
             && block.end > self.snd_una
             && !self.known_blocks.iter().any(|known| covers(known, block))
@@ -98,19 +98,19 @@ impl Holes {
         on_delivered: &mut impl FnMut(Delivered),
     ) {
         let mut known: [Range<u64>; MAX_BLOCKS] = Default::default();
-        let mut news = [0; MAX_BLOCKS];
+        let mut unseen = [0; MAX_BLOCKS];
         let mut count = 0;
         for (index, block) in blocks.iter().enumerate().take(MAX_BLOCKS) {
             if self.is_plausible(block) {
                 known[index] = block.start..block.end;
             }
-            news[count] = index;
-            count += usize::from(self.may_bring_news(block));
+            unseen[count] = index;
+            count += usize::from(self.may_be_new(block));
         }
         if count > 1 {
-            news[..count].sort_unstable_by_key(|index| blocks[*index].start);
+            unseen[..count].sort_unstable_by_key(|index| blocks[*index].start);
         }
-        for &index in &news[..count] {
+        for &index in &unseen[..count] {
             if !self.apply_block(&blocks[index], hole_limit, on_delivered) {
                 known[index] = 0..0;
             }
