@@ -140,11 +140,42 @@ fn it_forgets_a_bandwidth_that_is_gone() {
 }
 
 #[test]
-fn the_window_comes_back_after_a_timeout() {
-    let mut bbr = Path::cruising().bbr;
-    let window = bbr.window();
-    bbr.time_out();
-    assert_near(bbr.window(), 1.0);
-    bbr.call(|controller, flow| controller.on_recovery_end(flow));
-    assert_near(bbr.window(), window);
+fn a_timeout_leaves_room_for_one_segment_until_the_recovery_ends() {
+    for (in_flight, expected) in [(0, 1.0), (30_000, 31.0)] {
+        let mut bbr = Path::cruising().bbr;
+        let window = bbr.window();
+        bbr.flow().in_flight = in_flight;
+        bbr.time_out();
+        assert_near(bbr.window(), expected);
+        bbr.call(|controller, flow| controller.on_recovery_end(flow));
+        assert_near(bbr.window(), window);
+    }
+}
+
+#[test]
+fn pauses_are_not_taken_for_ack_aggregation() {
+    for name in ["bbr", "bbr1"] {
+        let mut path = path::Path::new(name);
+        let cwnds = [(); 100].map(|()| {
+            path.backlog = 100;
+            path.until(path::Path::is_idle);
+            path.bbr.wait(0.4);
+            path.bbr.window()
+        });
+        assert_near(cwnds[99], cwnds[20]);
+        assert!(cwnds[99] < 400.0, "{name}: {cwnds:?}");
+    }
+}
+
+#[test]
+fn pacing_starts_from_the_first_rtt_sample_if_the_handshake_gave_none() {
+    for (name, gain) in [("bbr", 2.77), ("bbr1", 2.885)] {
+        let mut bbr = Bench::new(name);
+        bbr.controller = name.parse::<Algorithm>().unwrap().build();
+        (bbr.flow().smoothed_rtt, bbr.flow().min_rtt) = (None, None);
+        bbr.call(|controller, flow| controller.on_start(flow));
+        let rtt = Some(bbr.set_rtt(100.0));
+        bbr.deliver(Ack { rtt, ..ack(1.0) });
+        assert_near(bbr.flow().pacing_rate.unwrap(), gain * 10_000.0 / 0.1);
+    }
 }

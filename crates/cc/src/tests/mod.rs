@@ -1,6 +1,7 @@
 //! Each algorithm against its published numbers, chosen by name as a user would.
 
 mod bbr;
+mod bbr1;
 mod conformance;
 mod cubic;
 mod data_centre;
@@ -8,6 +9,7 @@ mod delay;
 mod high_speed;
 mod multipath;
 mod names;
+mod path;
 mod standard;
 
 use crate::{
@@ -98,6 +100,7 @@ impl Bench {
     fn deliver(&mut self, ack: Ack) -> f64 {
         let before = self.window();
         self.flow().delivered += ack.delivered;
+        self.flow().lost += ack.lost;
         self.call(|controller, flow| controller.on_ack(flow, &ack));
         self.window() - before
     }

@@ -76,7 +76,9 @@ fn reno_names_its_recovery() {
 #[test]
 fn nothing_grows_a_window_that_is_not_in_use() {
     // BBR follows its model of the path, not the window's use.
-    for definition in crate::algorithms::built_in().iter().filter(|known| known.name() != "bbr") {
+    for definition in
+        crate::algorithms::built_in().iter().filter(|known| !known.name().starts_with("bbr"))
+    {
         for mut bench in [Bench::new(definition.name()), Bench::at(definition.name(), 500.0)] {
             let before = bench.window();
             (0..20).for_each(|_| bench.observe(100.0));
