@@ -55,7 +55,7 @@ fn alter(dice: &mut Dice, Packet { port, segment }: &mut Packet) {
         match dice.below(10) {
             0 => header.seq = near(dice, header.seq),
             1 => header.ack = near(dice, header.ack),
-            2 => header.flags ^= Flags::from_bits_retain(dice.below(256) as u8),
+            2 => header.flags ^= Flags::from_bits_retain(dice.below(512) as u16),
             3 => header.window = dice.below(1 << 16) as u16,
             4 => segment.len = dice.below(1 << 16) as u32,
             5 => *port = dice.below(20) as usize,

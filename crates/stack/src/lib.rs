@@ -3,6 +3,7 @@
 //! **Internal to Longhaul.** The types shown here are stable as `longhaul` re-exports them. The
 //! hidden rest, such as `Host` and `Connection`, may change in any release.
 
+mod accecn_option;
 mod buffer;
 mod checksum;
 mod config;
@@ -19,6 +20,7 @@ mod trace;
 #[doc(hidden)]
 pub mod wire;
 
+pub use accecn_option::AccEcnOption;
 pub use config::{Config, Keepalive, LossDetection};
 pub use host::{Cidr, CidrError, Direction, HostStats, Observer, SocketError};
 pub use info::{Counters, Failure, Fallback, Info, MptcpStatus, PathError, State};

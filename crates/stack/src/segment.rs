@@ -1,11 +1,11 @@
 //! Parsed TCP segments: what a [`Connection`](crate::Connection) takes and gives.
 
-use crate::MptcpOptions;
+use crate::{AccEcnOption, MptcpOptions};
 
 bitflags::bitflags! {
     /// The control bits, with their values on the wire.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Flags: u8 {
+    pub struct Flags: u16 {
         /// No more data follows.
         const FIN = 0x01;
         /// Opens a connection.
@@ -22,6 +22,24 @@ bitflags::bitflags! {
         const ECE = 0x40;
         /// The sender has reduced its cwnd.
         const CWR = 0x80;
+        /// Asks for Accurate ECN, which then uses this, CWR and ECE as one counter.
+        const AE = 0x100;
+    }
+}
+
+impl Flags {
+    const ACE_SHIFT: u32 = 6;
+
+    /// AE, CWR and ECE, holding the low three bits of `ace` (RFC 9768, 3.2.2).
+    #[inline]
+    pub const fn from_ace(ace: u8) -> Self {
+        Self::from_bits_retain((ace as u16 & 7) << Self::ACE_SHIFT)
+    }
+
+    /// AE, CWR and ECE as a number: the ACE field.
+    #[inline]
+    pub const fn ace(self) -> u8 {
+        (self.bits() >> Self::ACE_SHIFT) as u8 & 7
     }
 }
 
@@ -69,6 +87,12 @@ impl SackBlocks {
         }
     }
 
+    /// Keeps the first `len`.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len as u32);
+        self.edges[self.len as usize..].fill((0, 0));
+    }
+
     /// The blocks.
     #[inline]
     pub fn as_slice(&self) -> &[(u32, u32)] {
@@ -108,6 +132,8 @@ pub struct Header {
     pub sack: SackBlocks,
     /// The MPTCP options.
     pub mptcp: MptcpOptions,
+    /// The AccECN option.
+    pub accecn: Option<AccEcnOption>,
 }
 
 impl Header {
@@ -133,6 +159,7 @@ impl Header {
             + timestamps
             + sack
             + self.mptcp.padded_len()
+            + self.accecn.as_ref().map_or(0, AccEcnOption::padded_len)
     }
 
     /// The reset that answers this header, with `len` bytes of payload, where there is no
@@ -177,8 +204,8 @@ impl Segment {
     }
 
     /// Appends `next` if handling both at once loses nothing: it must be the data that follows,
-    /// under a header that is otherwise the same. So duplicate ACKs, SACKs, a change of CE mark,
-    /// a CWR and each MPTCP mapping are all seen on their own.
+    /// under a header that is otherwise the same. So duplicate ACKs, SACKs, a change of CE mark
+    /// or of ECN feedback, and each MPTCP mapping are all seen on their own.
     #[inline]
     pub fn merge(&mut self, next: &Segment) -> bool {
         let (first, second) = (&self.header, &next.header);
@@ -188,7 +215,8 @@ impl Segment {
             && (first.ack, first.window, first.ecn) == (second.ack, second.window, second.ecn)
             && first.timestamps == second.timestamps
             && second.sack.is_empty()
-            && first.mptcp == second.mptcp;
+            && first.mptcp == second.mptcp
+            && first.accecn == second.accecn;
         if mergeable {
             self.header.flags |= next.header.flags;
             self.len += next.len;
@@ -203,7 +231,7 @@ impl Segment {
         self.len > 0
             && len > 0
             && self.len + len <= Self::MAX_LEN
-            && (Flags::ACK | Flags::PSH | Flags::ECE).contains(self.header.flags)
+            && !self.header.flags.intersects(Flags::SYN | Flags::FIN | Flags::RST | Flags::URG)
             && self.header.sack.is_empty()
     }
 }
@@ -239,12 +267,23 @@ pub struct Burst {
     pub segment_size: u32,
     /// Whether the payload was sent before.
     pub retransmission: bool,
+    /// Whether CWR is a bit of Accurate ECN's counter, and so belongs on every segment.
+    pub accurate_ecn: bool,
 }
 
 impl Burst {
     #[inline]
     pub(crate) fn bare(header: Header) -> Self {
-        Self { subflow: 0, header, offset: 0, len: 0, segment_size: 1, retransmission: false }
+        let (retransmission, accurate_ecn) = (false, false);
+        Self {
+            subflow: 0,
+            header,
+            offset: 0,
+            len: 0,
+            segment_size: 1,
+            retransmission,
+            accurate_ecn,
+        }
     }
 
     /// How many segments this is: at least one.
@@ -258,11 +297,12 @@ impl Burst {
         if len <= segment_size { 1 } else { len.div_ceil(segment_size) }
     }
 
-    /// The flags of segment `index` out of `count`: CWR goes on the first, PSH and FIN on the last.
+    /// The flags of segment `index` out of `count`: PSH and FIN go on the last, and CWR on the
+    /// first, unless it is part of the ACE field (RFC 9768, 3.3.4).
     #[inline]
     pub fn flags_of(&self, index: u32, count: u32) -> Flags {
         let mut flags = self.header.flags;
-        if index > 0 {
+        if index > 0 && !self.accurate_ecn {
             flags -= Flags::CWR;
         }
         if index + 1 < count {

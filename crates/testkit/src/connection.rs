@@ -66,7 +66,7 @@ pub fn any_header(dice: &mut Dice, seq: u32, ack: u32, clock: Timestamps) -> Hea
         1..=20 => Flags::all() - Flags::RST - Flags::FIN,
         _ => Flags::PSH,
     };
-    header.flags = (Flags::from_bits_retain(dice.below(256) as u8) & allowed) ^ Flags::ACK;
+    header.flags = (Flags::from_bits_retain(dice.below(512) as u16) & allowed) ^ Flags::ACK;
     header.window = dice.pick(&[0, 1, 999, 20_000, u16::MAX, u16::MAX, u16::MAX, u16::MAX]);
     header.ecn = dice.pick(&[Codepoint::NotEct, Codepoint::Ect0, Codepoint::Ect1, Codepoint::Ce]);
     header.mss = dice.pick(&[None, Some(0), Some(1), Some(500), Some(512), Some(u16::MAX)]);

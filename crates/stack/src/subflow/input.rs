@@ -159,11 +159,11 @@ impl Subflow {
             cumulative,
             blocks: &blocks[..edges.len()],
             duplicate,
-            ece,
             echoed: self.echoed_time(control.now, header),
             peer_timestamp: header.timestamps.map(|timestamps| timestamps.value),
         };
-        self.recovery.on_ack(control, &acknowledgment, &mut self.counters);
+        let marks = |delivered| ece.then_some(delivered);
+        self.recovery.on_ack(control, &acknowledgment, marks, &mut self.counters);
     }
 
     /// When we sent the timestamp that this header echoes.

@@ -226,6 +226,6 @@ impl Subflow {
         header.flags.set(Flags::PSH, len > 0 && range.end >= data_end);
         header.flags.set(Flags::FIN, range.end > data_end);
         let (offset, len) = (range.start, len as u32);
-        Burst { subflow: 0, header, offset, len, segment_size, retransmission }
+        Burst { subflow: 0, header, offset, len, segment_size, retransmission, accurate_ecn: false }
     }
 }

@@ -8,7 +8,7 @@ use etherparse::tcp_option::{
 };
 
 use super::Rejection;
-use crate::{Header, MptcpOptions, Timestamps};
+use crate::{AccEcnOption, Header, MptcpOptions, Timestamps};
 
 /// Reads `options` into `header`. An option of a known kind but the wrong size is ignored.
 #[inline]
@@ -44,6 +44,9 @@ fn parse_one(kind: u8, value: &[u8], header: &mut Header) {
             }
         }
         (MptcpOptions::KIND, ..) => header.mptcp.push(value),
+        _ if AccEcnOption::KINDS.contains(&kind) => {
+            header.accecn = Some(AccEcnOption::parse(kind, value));
+        }
         _ => {}
     }
 }
@@ -55,7 +58,7 @@ fn split(pair: [u8; 8]) -> (u32, u32) {
 }
 
 /// Writes the options of `header` as [`Header::options_len`] counts them, and returns their length.
-/// MPTCP options and SACK blocks that do not fit are left out.
+/// MPTCP options, SACK blocks and an AccECN option that do not fit are left out.
 #[inline]
 pub(super) fn emit(header: &Header, target: &mut [u8]) -> usize {
     let mut words = Words { target, len: 0 };
@@ -75,8 +78,8 @@ pub(super) fn emit(header: &Header, target: &mut [u8]) -> usize {
         words.push([NOP, WINDOW_SCALE, 3, shift]);
     }
     let fits = words.len as u32 + header.mptcp.padded_len() <= Header::MAX_OPTIONS_LEN;
-    for bytes in header.mptcp.as_bytes().chunks(4).filter(|_| fits) {
-        words.push(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(NOP)));
+    if fits {
+        words.push_padded(header.mptcp.as_bytes());
     }
     let room = (Header::MAX_OPTIONS_LEN as usize - words.len).saturating_sub(4) / 8;
     let blocks = header.sack.as_slice().iter().take(room);
@@ -86,6 +89,14 @@ pub(super) fn emit(header: &Header, target: &mut [u8]) -> usize {
     for (left, right) in blocks {
         words.push(left.to_be_bytes());
         words.push(right.to_be_bytes());
+    }
+    if let Some(option) = &header.accecn
+        && words.len as u32 + option.padded_len() <= Header::MAX_OPTIONS_LEN
+    {
+        let (mut bytes, len) = ([option.kind(); 11], 2 + option.value().len());
+        bytes[1] = len as u8;
+        bytes[2..len].copy_from_slice(option.value());
+        words.push_padded(&bytes[..len]);
     }
     words.len
 }
@@ -100,5 +111,12 @@ impl Words<'_> {
     fn push(&mut self, word: [u8; 4]) {
         self.target[self.len..][..4].copy_from_slice(&word);
         self.len += 4;
+    }
+
+    #[inline]
+    fn push_padded(&mut self, bytes: &[u8]) {
+        for word in bytes.chunks(4) {
+            self.push(std::array::from_fn(|index| word.get(index).copied().unwrap_or(NOP)));
+        }
     }
 }

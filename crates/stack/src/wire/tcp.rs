@@ -61,7 +61,10 @@ pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
     let mut header = Header {
         seq: tcp.sequence_number(),
         ack,
-        flags: Flags::from_bits_retain(bytes[FLAGS_AT]),
+        flags: Flags::from_bits_truncate(u16::from_be_bytes([
+            bytes[DATA_OFFSET_AT],
+            bytes[FLAGS_AT],
+        ])),
         window: tcp.window_size(),
         ecn,
         ..Header::default()

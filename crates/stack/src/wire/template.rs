@@ -86,8 +86,11 @@ impl Template {
             put(headers, IPV4_LENGTH_AT, ((end - ETHERNET_LEN) as u16).to_be_bytes());
             put(headers, IPV4_CHECKSUM_AT, (self.ip_sum + len_sum).field());
         }
-        put(headers, tcp_at + FLAGS_AT, [flags.bits()]);
-        self.shaped_sum = self.tcp_sum + len_sum + Sum::of_u16(flags.bits().into());
+        // AE shares a byte with the data offset.
+        let [ae, others] = flags.bits().to_be_bytes();
+        headers[tcp_at + DATA_OFFSET_AT] = headers[tcp_at + DATA_OFFSET_AT] & 0xf0 | ae;
+        headers[tcp_at + FLAGS_AT] = others;
+        self.shaped_sum = self.tcp_sum + len_sum + Sum::of_u16(flags.bits());
         self.shape = Some((len, flags));
     }
 

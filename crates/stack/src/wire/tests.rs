@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::{Codepoint, Flags, Header, Timestamps};
+use crate::{AccEcnOption, Codepoint, Flags, Header, Timestamps};
 
 fn endpoints(ipv6: bool) -> Endpoints {
     let ends = if ipv6 { ["[fd00::1]:1", "[fd00::2]:2"] } else { ["10.0.0.1:1", "10.0.0.2:2"] };
@@ -29,16 +29,18 @@ fn with_options(options: &[u8]) -> Result<Header, Rejection> {
 
 prop_compose! {
     fn headers()(
-        (seq, ack, flags, window) in any::<(u32, u32, u8, u16)>(),
+        (seq, ack, flags, window) in any::<(u32, u32, u16, u16)>(),
         ecn in prop::sample::select(&[Codepoint::NotEct, Codepoint::Ect0, Codepoint::Ect1, Codepoint::Ce][..]),
         (mss, window_scale, sack_permitted) in any::<(Option<u16>, Option<u8>, bool)>(),
         timestamps in option::of(any::<(u32, u32)>()),
         blocks in vec(any::<(u32, u32)>(), 0..=4),
+        counters in option::of(vec(any::<u32>(), 0..=3)),
     ) -> Header {
         let mut header = Header {
             seq, ack, window, ecn, mss, window_scale, sack_permitted,
-            flags: Flags::from_bits_retain(flags),
+            flags: Flags::from_bits_truncate(flags),
             timestamps: timestamps.map(|(value, echo)| Timestamps { value, echo }),
+            accecn: counters.map(|counters| AccEcnOption::new(ecn, &counters)),
             ..Header::default()
         };
         for (left, right) in blocks {
@@ -167,4 +169,18 @@ fn nothing_follows_our_last_option_or_the_end_of_a_list() {
     let header = Header { window_scale: Some(7), sack_permitted: true, ..Header::default() };
     assert_eq!(emit(false, &header, b"data")[54..], *b"\x01\x01\x04\x02\x01\x03\x03\x07data");
     assert_eq!(with_options(&[1, 0, 2, 4, 5, 180, 9, 9]).unwrap().mss, None);
+}
+
+/// RFC 9768, 3.2.3.
+#[test]
+fn an_accecn_option_of_any_length_gives_its_whole_fields() {
+    let counters = |bytes: &[u8]| -> Vec<_> {
+        with_options(bytes).unwrap().accecn.unwrap().counters().collect()
+    };
+    let (ect0, ce, ect1) = (Codepoint::Ect0, Codepoint::Ce, Codepoint::Ect1);
+    assert_eq!(counters(&[172, 2]), []);
+    assert_eq!(counters(&[172, 7, 1, 2, 3, 9, 9]), [(ect0, 0x01_0203)]);
+    assert_eq!(counters(&[174, 8, 0, 0, 1, 0, 0, 2]), [(ect1, 1), (ce, 2)]);
+    let longer = [172, 14, 0, 0, 1, 0, 0, 2, 0, 0, 3, 0, 0, 4];
+    assert_eq!(counters(&longer), [(ect0, 1), (ce, 2), (ect1, 3)]);
 }

@@ -23,7 +23,6 @@ pub(in crate::subflow) struct Acknowledgment<'a> {
     pub(in crate::subflow) blocks: &'a [Range<u64>],
     /// It is a duplicate in the sense of RFC 5681, 2.
     pub(in crate::subflow) duplicate: bool,
-    pub(in crate::subflow) ece: bool,
     /// When the timestamp that it echoes was sent.
     pub(in crate::subflow) echoed: Option<Instant>,
     pub(in crate::subflow) peer_timestamp: Option<u32>,
@@ -39,11 +38,13 @@ struct Newest {
 }
 
 impl Recovery {
+    /// `marks` reads the ACK's ECN feedback, given the bytes that it delivered.
     #[inline]
     pub(in crate::subflow) fn on_ack(
         &mut self,
         control: &mut Control<'_>,
         ack: &Acknowledgment<'_>,
+        marks: impl FnOnce(u64) -> Option<u64>,
         counters: &mut Counters,
     ) {
         let (now, flight) = (control.now, self.flight(control));
@@ -53,6 +54,8 @@ impl Recovery {
         let mut event = Ack::default();
         event.acknowledged = summary.acknowledged;
         event.delivered = self.count_delivered(ack, &summary);
+        let marked = marks(event.delivered);
+        let ece = marked.is_some();
         if event.delivered > 0 {
             self.delivery.add(now, event.delivered);
             self.take_samples(control, ack, &newest, &mut event);
@@ -63,7 +66,7 @@ impl Recovery {
             self.restart_rto(now);
         }
 
-        self.try_undo(control, ack, &summary, counters);
+        self.try_undo(control, ack, &summary, ece, counters);
         let phase_before = self.episode.phase;
         if advanced && phase_before != Phase::Open && self.is_episode_over() {
             self.end_episode(control);
@@ -73,7 +76,7 @@ impl Recovery {
             self.undo = None;
         }
         let newly_lost = self.detect_losses(control, flight, advanced, counters);
-        if ack.ece {
+        if ece {
             self.on_ece(control, flight, counters);
         }
         if self.is_idle() && self.episode.phase != Phase::Open {
@@ -83,13 +86,13 @@ impl Recovery {
 
         self.publish(control);
         if event.delivered > 0 {
-            event.marked = if ack.ece { event.delivered } else { 0 };
+            event.marked = marked.unwrap_or(0);
             event.lost = std::mem::take(&mut self.unreported_lost);
             event.peer_timestamp = ack.peer_timestamp;
             event.window_limited = flight.window_limited;
             event.may_grow = flight.window_limited
                 && (advanced || self.grows_on_sacks())
-                && self.allows_growth(control, phase_before, ack.ece);
+                && self.allows_growth(control, phase_before, ece);
             control.notify(|controller, flow| controller.on_ack(flow, &event));
 
             let in_flight = self.in_flight();
@@ -210,6 +213,7 @@ impl Recovery {
         control: &mut Control<'_>,
         ack: &Acknowledgment<'_>,
         summary: &AckSummary,
+        ece: bool,
         counters: &mut Counters,
     ) {
         if summary.duplicate.is_some() {
@@ -224,7 +228,7 @@ impl Recovery {
             || summary.duplicate.as_ref().is_some_and(|block| undo.is_spurious_by_dsack(block))
             // Within a batch of ACKs, all that seemed lost can turn up before any is sent again.
             || (!undo.has_retransmitted() && self.board.lost() == 0);
-        if spurious && !ack.ece {
+        if spurious && !ece {
             self.undo_episode(control, counters);
         }
     }
