@@ -19,6 +19,7 @@ fn cruising() -> Path {
 #[test]
 fn startup_paces_at_the_high_gain_and_drains_at_its_inverse() {
     let mut path = Path::new("bbr1");
+    path.until(|path| path.bbr.flows[0].delivered > 0);
     assert_near(path.bbr.flow().pacing_rate.unwrap(), 2.885 * 10_000.0 / RTT);
     path.until_gain(2.885);
     path.until_gain(1.0 / 2.885);

@@ -60,7 +60,7 @@ impl Path {
 
     /// The pacing rate, without its margin, as a multiple of `RATE`.
     pub(super) fn gain(&self) -> f64 {
-        self.bbr.flows[0].pacing_rate.unwrap() / (0.99 * RATE)
+        self.bbr.flows[0].pacing_rate.unwrap_or(0.0) / (0.99 * RATE)
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -126,7 +126,7 @@ impl Path {
             application_limited,
             ..RateSample::default()
         };
-        self.next_send = now + Span::from_secs_f64(MSS / flow.pacing_rate.unwrap());
+        self.next_send = now + Span::from_secs_f64(MSS / flow.pacing_rate.unwrap_or(f64::INFINITY));
         self.packets.push_back(Packet { sent_at: now, acked_at, latest: self.latest, sample });
         self.backlog -= 1;
     }

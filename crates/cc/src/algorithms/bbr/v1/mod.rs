@@ -167,9 +167,9 @@ impl Bbr1 {
 }
 
 impl Controller for Bbr1 {
+    /// Linux does not pace the initial window, so the first ACK sets the first pacing rate.
     fn on_start(&mut self, flow: &mut Context<'_>) {
         (self.min_rtt, self.min_rtt_stamp) = (flow.min_rtt, flow.now());
-        self.pacing.initialize(flow, HIGH_GAIN);
     }
 
     /// Section 4.3.4.
