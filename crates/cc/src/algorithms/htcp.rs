@@ -2,8 +2,8 @@
 //! queue.
 
 use crate::{
-    Ack, Congestion, Context, Controller, Definition, Flow, Instant, Parameter, Prior, Response,
-    Rounds, Signal, Span, Values,
+    Ack, Congestion, Context, Controller, Definition, Flow, Instant, Parameter, Phase, Prior,
+    Response, Rounds, Signal, Span, Values,
 };
 
 /// The RTT at which scaling leaves the increase as it is, in seconds.
@@ -12,6 +12,10 @@ const REFERENCE_RTT: f64 = 0.1;
 const THROUGHPUT_CHANGE: f64 = 0.2;
 /// What is left of the largest queueing delay after each event, so that an outlier fades.
 const MAX_RTT_MEMORY: f64 = 0.95;
+/// A sample that exceeds the maximum RTT by more than this is taken for noise.
+const MAX_RTT_JUMP: Span = Span::from_millis(20);
+/// Up to this RTT the ratio of two samples is too noisy to back off by.
+const MIN_ADAPTIVE_RTT: Span = Span::from_millis(10);
 const TIMEOUT_BETA: f64 = 0.5;
 
 pub(crate) fn definition() -> Definition {
@@ -51,13 +55,17 @@ struct Htcp {
     rounds: Rounds,
     epoch: Epoch,
     before_reduction: Epoch,
+    /// The last reduction was spurious, so the end of its recovery starts no epoch.
+    is_undone: bool,
 }
 
-/// The time from one congestion event to the next.
+/// The time from the end of a recovery to the next congestion event.
 #[derive(Clone, Copy)]
 struct Epoch {
     start: Instant,
     beta: f64,
+    /// The mode switch: a whole epoch has passed since the start, or since throughput moved.
+    is_settled: bool,
     max_rtt: Span,
     peak_throughput: f64,
     previous_peak_throughput: f64,
@@ -68,6 +76,7 @@ impl Htcp {
         let epoch = Epoch {
             start: Instant::ZERO,
             beta: values.number("beta"),
+            is_settled: false,
             max_rtt: Span::ZERO,
             peak_throughput: 0.0,
             previous_peak_throughput: 0.0,
@@ -81,6 +90,7 @@ impl Htcp {
             rounds: Rounds::default(),
             epoch,
             before_reduction: epoch,
+            is_undone: false,
         }
     }
 
@@ -96,15 +106,25 @@ impl Htcp {
         2.0 * (1.0 - self.epoch.beta) * factor
     }
 
+    /// The bandwidth switch.
+    fn has_throughput_moved(&self) -> bool {
+        let Epoch { peak_throughput: peak, previous_peak_throughput: previous, .. } = self.epoch;
+        self.bandwidth_switch && (peak - previous).abs() > THROUGHPUT_CHANGE * previous
+    }
+
     fn adapted_beta(&self, flow: &Flow) -> Option<f64> {
-        let Epoch { max_rtt, peak_throughput: peak, previous_peak_throughput: previous, .. } =
-            self.epoch;
-        let has_moved =
-            self.bandwidth_switch && (peak - previous).abs() > THROUGHPUT_CHANGE * previous;
-        if !self.adaptive_backoff || has_moved || max_rtt == Span::ZERO {
-            return None;
+        let min_rtt = flow.min_rtt.filter(|rtt| *rtt > MIN_ADAPTIVE_RTT)?;
+        (self.adaptive_backoff && self.epoch.is_settled && !self.has_throughput_moved())
+            .then(|| (min_rtt.as_secs_f64() / self.epoch.max_rtt.as_secs_f64()).clamp(0.5, 0.8))
+    }
+
+    fn measure(&mut self, flow: &Context<'_>, ack: &Ack) {
+        if let Some(round) = self.rounds.on_ack(flow.now(), ack) {
+            self.epoch.peak_throughput = self.epoch.peak_throughput.max(round.throughput);
         }
-        Some((flow.min_rtt?.as_secs_f64() / max_rtt.as_secs_f64()).clamp(0.5, 0.8))
+        let max_rtt = self.epoch.max_rtt.max(flow.min_rtt.unwrap_or_default());
+        let sample = ack.prompt_rtt(flow).filter(|rtt| *rtt <= max_rtt + MAX_RTT_JUMP);
+        self.epoch.max_rtt = max_rtt.max(sample.unwrap_or_default());
     }
 }
 
@@ -114,11 +134,11 @@ impl Controller for Htcp {
     }
 
     fn on_ack(&mut self, flow: &mut Context<'_>, ack: &Ack) {
-        if let Some(round) = self.rounds.on_ack(flow.now(), ack) {
-            self.epoch.peak_throughput = self.epoch.peak_throughput.max(round.throughput);
+        if flow.phase == Phase::Open {
+            self.measure(flow, ack);
+        } else {
+            self.rounds = Rounds::default();
         }
-        // The smoothed time, so that one delayed acknowledgment does not pass for a full queue.
-        self.epoch.max_rtt = self.epoch.max_rtt.max(flow.smoothed_rtt.unwrap_or_default());
         let increase = self.increase(flow);
         flow.grow(ack, increase);
     }
@@ -130,10 +150,11 @@ impl Controller for Htcp {
         };
         let min_rtt = flow.min_rtt.unwrap_or_default();
         let queueing = (self.epoch.max_rtt - min_rtt).as_secs_f64();
-        self.before_reduction = self.epoch;
+        (self.before_reduction, self.is_undone) = (self.epoch, false);
         self.epoch = Epoch {
             start: flow.now(),
             beta,
+            is_settled: !self.has_throughput_moved(),
             max_rtt: min_rtt + Span::from_secs_f64(MAX_RTT_MEMORY * queueing),
             peak_throughput: 0.0,
             previous_peak_throughput: self.epoch.peak_throughput,
@@ -149,8 +170,14 @@ impl Controller for Htcp {
         flow.window = flow.mss;
     }
 
+    fn on_recovery_end(&mut self, flow: &mut Context<'_>) {
+        if !self.is_undone {
+            self.epoch.start = flow.now();
+        }
+    }
+
     fn on_spurious(&mut self, flow: &mut Context<'_>, prior: &Prior) {
-        self.epoch = self.before_reduction;
+        (self.epoch, self.is_undone) = (self.before_reduction, true);
         flow.restore(prior);
     }
 

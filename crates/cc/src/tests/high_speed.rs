@@ -1,4 +1,5 @@
 use super::*;
+use crate::Phase;
 
 #[test]
 fn bic_searches_for_the_last_maximum() {
@@ -85,9 +86,10 @@ fn htcp_scales_by_the_rtt_unless_told_not_to() {
     }
 }
 
-/// The fraction kept after an epoch at this window and RTT.
+/// The fraction kept after an epoch at this cwnd, in which the queue builds up to this RTT.
 fn htcp_epoch(htcp: &mut Bench, window: f64, rtt: f64) -> f64 {
     htcp.set(window);
+    (100..rtt as u32).step_by(10).for_each(|rtt| htcp.observe(rtt.into()));
     (0..3).for_each(|_| htcp.observe(rtt));
     htcp.lose() / window
 }
@@ -109,8 +111,9 @@ fn htcp_adapts_its_back_off_to_the_queue() {
         ("htcp(adaptive_backoff=off)", 110.0, 0.5),
     ] {
         let mut htcp = Bench::new(name);
-        assert_near(htcp_epoch(&mut htcp, 1000.0, rtt), 0.5);
-        assert_near(htcp_epoch(&mut htcp, 1000.0, rtt), beta);
+        for kept in [0.5, 0.5, beta] {
+            assert_near(htcp_epoch(&mut htcp, 1000.0, rtt), kept);
+        }
         htcp.wait(2.0);
         assert_near(htcp.increase(), 2.0 * (1.0 - beta) * 11.25);
     }
@@ -120,8 +123,52 @@ fn htcp_adapts_its_back_off_to_the_queue() {
 fn htcp_halves_when_throughput_moves() {
     for (name, beta) in [("htcp", 0.5), ("htcp(bandwidth_switch=off)", 0.8)] {
         let mut htcp = Bench::new(name);
-        htcp_epoch(&mut htcp, 1000.0, 110.0);
-        assert_near(htcp_epoch(&mut htcp, 1300.0, 110.0), beta);
+        (0..3).for_each(|_| _ = htcp_epoch(&mut htcp, 1000.0, 110.0));
+        // The mode switch waits for one steady epoch.
+        for kept in [beta, beta, 0.8] {
+            assert_near(htcp_epoch(&mut htcp, 1300.0, 110.0), kept);
+        }
+    }
+}
+
+#[test]
+fn htcp_takes_neither_a_jump_nor_a_recovery_for_its_queue() {
+    for (phase, rtt, beta) in [
+        (Phase::Open, 128.0, 100.0 / 128.0),
+        (Phase::Open, 131.0, 0.8),
+        (Phase::Recovery, 128.0, 0.8),
+    ] {
+        let mut htcp = Bench::new("htcp");
+        (0..3).for_each(|_| _ = htcp_epoch(&mut htcp, 1000.0, 110.0));
+        htcp.set(1000.0);
+        htcp.flow().phase = phase;
+        htcp.observe(rtt);
+        htcp.flow().phase = Phase::Open;
+        assert_near(htcp_epoch(&mut htcp, 1000.0, 110.0), beta);
+    }
+}
+
+#[test]
+fn htcp_does_not_adapt_on_a_path_of_10_ms() {
+    for (rtt, beta) in [(10.0, 0.5), (11.0, 0.8)] {
+        let mut htcp = Bench::new("htcp");
+        assert_near([(); 3].map(|()| htcp_epoch(&mut htcp, 1000.0, rtt))[2], beta);
+    }
+}
+
+#[test]
+fn htcps_clock_starts_when_a_real_recovery_ends() {
+    for (is_spurious, increase) in [(false, 1.0), (true, 45.0)] {
+        let mut htcp = Bench::at("htcp", 1000.0);
+        if is_spurious {
+            htcp.lose_spuriously();
+        } else {
+            htcp.lose();
+        }
+        htcp.wait(4.0);
+        htcp.call(|controller, flow| controller.on_recovery_end(flow));
+        htcp.wait(1.0);
+        assert_near(htcp.increase(), increase);
     }
 }
 
