@@ -1,13 +1,14 @@
-//! FAST: each round trip, moves part of the way to the window that keeps α segments queued.
+//! FAST: each round trip, moves part of the way to the cwnd that keeps α segments queued.
 
 use crate::{
     Ack, Congestion, Context, Controller, Definition, Flow, Parameter, Phase, Response, Round,
     Rounds, Span,
 };
 
-/// Slow start ends at this fraction of the queue target, since it sees the queue a round late.
-const SLOW_START_SHARE: f64 = 0.25;
-/// Pacing runs ahead of the window, so that the window is what sets the rate.
+/// Below this fraction of its target, the queue counts as empty. Slow start ends there, since it sees
+/// the queue a round late.
+const EMPTY_SHARE: f64 = 0.25;
+/// Pacing runs ahead of cwnd, so that cwnd is what sets the rate.
 const PACING_GAIN: f64 = 1.2;
 const SLOW_START_PACING_GAIN: f64 = 2.0;
 
@@ -22,7 +23,7 @@ pub(crate) fn definition() -> Definition {
         "alpha",
         0.0,
         0.0..=1e5,
-        "segments to keep queued; 0 takes 8 below 10 Mb/s, 20 below 100 Mb/s, else 200",
+        "segments to keep queued; 0 takes 8 below 10 Mb/s, 20 below 1 Gb/s, else 200",
     ))
     .with(Parameter::number("gamma", 0.5, 0.01..=1.0, "part of the way covered in an RTT"))
 }
@@ -34,18 +35,21 @@ struct Fast {
 }
 
 impl Fast {
-    fn queue_target(&self, round: &Round) -> f64 {
+    /// α. The thesis gives none from 100 Mb/s to 1 Gb/s. There 200 fills an empty path, but only 20
+    /// is kept queued: with more, a flow above 100 Mb/s would hold another below it for good.
+    fn queue_target(&self, round: &Round, queued: f64) -> f64 {
         self.alpha.unwrap_or(match 8.0 * round.throughput {
             ..10e6 => 8.0,
             ..100e6 => 20.0,
+            ..1e9 if queued >= EMPTY_SHARE * 20.0 => 20.0,
             _ => 200.0,
         })
     }
 
     fn adjust(&self, flow: &mut Flow, round: &Round, may_grow: bool) {
-        let target = self.queue_target(round);
         let queued = flow.queued_segments(round.mean_rtt);
-        if flow.in_slow_start() && queued < SLOW_START_SHARE * target {
+        let target = self.queue_target(round, queued);
+        if flow.in_slow_start() && queued < EMPTY_SHARE * target {
             return;
         }
         let limit = if may_grow { 2.0 * flow.window } else { flow.window };

@@ -40,6 +40,15 @@ fn fast_picks_its_target_by_rate_and_paces() {
     assert!(Bench::new("fast").flow().pacing_rate.is_some());
 }
 
+#[test]
+fn fast_keeps_the_same_queue_on_both_sides_of_100_megabits() {
+    for (window, alpha) in [(725.0, 20.0), (4100.0, 20.0), (20_000.0, 200.0)] {
+        let rtt = 100.0 * window / (window - alpha);
+        assert!(step("fast", window, rtt).abs() < 0.01, "{window}");
+    }
+    assert_near(step("fast", 4100.0, 100.0), 100.0);
+}
+
 fn illinois_after(rtts: &[f64]) -> Bench {
     let mut illinois = Bench::at("illinois", 100.0);
     rtts.iter().for_each(|rtt| illinois.observe(*rtt));

@@ -36,6 +36,15 @@ fn fast_shares_evenly_whatever_the_rtt() {
 }
 
 #[test]
+fn fast_lets_a_late_flow_past_100_megabits() {
+    let mut late = flows("fast", 1);
+    late.start = seconds(1.0);
+    let outcome = Path::new(250.0, 10.0, Buffer::Bdp(2.0), [flows("fast", 1), late]).run(6.0);
+    // It takes the first flow's queue for part of the path, and so gets up to 0.62.
+    assert_in("share", share(&outcome, 1), 0.45..0.65);
+}
+
+#[test]
 fn illinois_is_concave() {
     let tooth =
         Tooth::last(&Path::new(20.0, 30.0, Buffer::Bdp(0.5), [flows("illinois", 1)]).run(20.0));
