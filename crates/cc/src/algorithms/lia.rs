@@ -2,7 +2,7 @@
 //! of their paths.
 
 use crate::{
-    Ack, Congestion, Context, Controller, Definition, MAX_SUBFLOWS, Parameter, Response, Span,
+    Ack, Congestion, Context, Controller, Definition, Flow, MAX_SUBFLOWS, Parameter, Response, Span,
 };
 
 pub(crate) fn definition() -> Definition {
@@ -26,7 +26,7 @@ pub(super) struct Path {
     pub(super) rtt: f64,
 }
 
-/// This subflow and the other active ones, as far as their round-trip times are known.
+/// This subflow and the other active ones, as far as their RTTs are known.
 pub(super) fn paths(flow: &Context<'_>) -> impl Iterator<Item = Path> {
     flow.flows().iter().enumerate().filter_map(|(index, subflow)| {
         let rtt = subflow.smoothed_rtt?.max(Span::from_nanos(1)).as_secs_f64();
@@ -42,17 +42,23 @@ struct Lia {
     subflows: usize,
 }
 
-/// RFC 6356, equations 1 and 2, in segments a round trip.
+/// The lesser of cwnd and the flight (RFC 6356, 3), in bytes. Less than a segment of room cannot be
+/// used, so it counts as full.
+fn used_cwnd(subflow: &Flow) -> f64 {
+    let flight = subflow.in_flight as f64;
+    if flight + subflow.mss > subflow.window { subflow.window } else { flight }
+}
+
+/// RFC 6356, equations 1 and 2, in segments per RTT.
 fn increase(flow: &Context<'_>) -> f64 {
     let (total_rate, best) = paths(flow).fold((0.0, 0.0f64), |(total, best), path| {
-        let rate = path.window / path.rtt;
+        // This subflow grows only when it is cwnd-limited, whatever the ACK at hand has freed.
+        let is_own = path.index == flow.index();
+        let rate =
+            if is_own { flow.window } else { used_cwnd(&flow.flows()[path.index]) } / path.rtt;
         (total + rate, best.max(rate / path.rtt))
     });
-    if total_rate > 0.0 {
-        (flow.segments() * best / (total_rate * total_rate)).min(1.0)
-    } else {
-        1.0
-    }
+    if total_rate > 0.0 { (flow.window * best / (total_rate * total_rate)).min(1.0) } else { 1.0 }
 }
 
 impl Controller for Lia {

@@ -4,6 +4,7 @@ fn subflows(name: &str, windows: &[f64]) -> Bench {
     let mut bench = Bench::new(name);
     (1..windows.len()).for_each(|_| bench.join());
     windows.iter().enumerate().for_each(|(index, window)| bench.on(index).set(*window));
+    bench.flows.iter_mut().for_each(|flow| flow.in_flight = flow.window as u64);
     bench
 }
 
@@ -97,6 +98,22 @@ fn lia_links_the_increases() {
     unequal.on(0).set_rtt(10.0);
     assert_steps(&mut unequal, &[0.0694, 0.05]);
     assert_near(unequal.on(1).lose(), 10.0);
+}
+
+#[test]
+fn lia_counts_only_what_a_subflow_has_in_flight() {
+    let mut lia = subflows("lia", &[10.0, 1000.0]);
+    lia.flows[1].in_flight = 10_000;
+    assert_steps(&mut lia, &[0.025]);
+    lia.flows[1].in_flight = 0;
+    assert_steps(&mut lia, &[0.1]);
+}
+
+#[test]
+fn lia_weighs_subflows_by_bytes() {
+    let mut lia = subflows("lia", &[10.0, 10.0]);
+    lia.flows[1].mss = MSS / 2.0;
+    assert_steps(&mut lia, &[0.025]);
 }
 
 #[test]
