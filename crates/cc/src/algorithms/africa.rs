@@ -22,7 +22,7 @@ struct Africa {
 
 impl Controller for Africa {
     fn on_ack(&mut self, flow: &mut Context<'_>, ack: &Ack) {
-        // By the least RTT, since the flow's own bursts lift the mean above so low a threshold.
+        // By the minimum RTT, since the flow's own bursts lift the mean above so low a threshold.
         if let Some(round) = self.rounds.on_ack(flow.now(), ack) {
             self.is_fast = flow.queued_segments(round.min_rtt) < self.alpha;
         }

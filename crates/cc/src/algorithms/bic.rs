@@ -1,10 +1,10 @@
-//! BIC: a binary search for the window of the last loss, then a mirrored probe beyond it.
+//! BIC: a binary search for the cwnd of the last loss, then a mirrored probe beyond it.
 
 use crate::{Ack, Congestion, Context, Controller, Definition, Parameter, Prior, Response, Values};
 
-/// B: each round trip covers this fraction of the distance.
+/// B: each RTT covers this fraction of the distance.
 const SEARCH_DIVISOR: f64 = 4.0;
-/// B / σ: the step at the plateau.
+/// B / σ: the step near W_max.
 const MIN_INCREASE: f64 = 0.2;
 /// Relative growth while there is no loss to search for.
 const UNGUIDED_GROWTH: f64 = 0.05;
@@ -28,14 +28,14 @@ pub(crate) fn definition() -> Definition {
         .with(Parameter::switch("fast_convergence", true, "yield sooner to new flows"))
 }
 
-/// Windows are in segments.
+/// Windows are in segments. `w_max` is the cwnd that the search aims at.
 struct Bic {
     beta: f64,
     max_increase: f64,
     low_window: f64,
     fast_convergence: bool,
-    plateau: Option<f64>,
-    plateau_before_reduction: Option<f64>,
+    w_max: Option<f64>,
+    w_max_before_reduction: Option<f64>,
 }
 
 impl Bic {
@@ -45,8 +45,8 @@ impl Bic {
             max_increase: values.number("max_increase"),
             low_window: values.number("low_window"),
             fast_convergence: values.switch("fast_convergence"),
-            plateau: None,
-            plateau_before_reduction: None,
+            w_max: None,
+            w_max_before_reduction: None,
         }
     }
 
@@ -54,15 +54,15 @@ impl Bic {
         if window <= self.low_window {
             return 1.0;
         }
-        let plateau = self.plateau.unwrap_or(0.0);
-        let distance = (plateau - window).abs();
-        let divisor = if window < plateau { SEARCH_DIVISOR } else { SEARCH_DIVISOR - 1.0 };
+        let w_max = self.w_max.unwrap_or(0.0);
+        let distance = (w_max - window).abs();
+        let divisor = if window < w_max { SEARCH_DIVISOR } else { SEARCH_DIVISOR - 1.0 };
         let step = if distance <= SEARCH_DIVISOR {
             MIN_INCREASE
         } else {
             (distance / divisor).min(self.max_increase)
         };
-        if self.plateau.is_some() { step } else { step.max(UNGUIDED_GROWTH * window) }
+        if self.w_max.is_some() { step } else { step.max(UNGUIDED_GROWTH * window) }
     }
 }
 
@@ -74,10 +74,10 @@ impl Controller for Bic {
 
     fn on_congestion(&mut self, flow: &mut Context<'_>, event: &Congestion) -> Response {
         let window = flow.segments();
-        let is_yielding = self.fast_convergence && self.plateau.is_some_and(|last| window < last);
-        let plateau = if is_yielding { window * (1.0 + self.beta) / 2.0 } else { window };
-        self.plateau_before_reduction = self.plateau;
-        self.plateau = Some(plateau);
+        let is_yielding = self.fast_convergence && self.w_max.is_some_and(|last| window < last);
+        let w_max = if is_yielding { window * (1.0 + self.beta) / 2.0 } else { window };
+        self.w_max_before_reduction = self.w_max;
+        self.w_max = Some(w_max);
         flow.back_off(event, if window <= self.low_window { 0.5 } else { self.beta })
     }
 
@@ -85,12 +85,12 @@ impl Controller for Bic {
         if !event.already_reduced {
             self.on_congestion(flow, event);
         }
-        self.plateau = None;
+        self.w_max = None;
         flow.window = flow.mss;
     }
 
     fn on_spurious(&mut self, flow: &mut Context<'_>, prior: &Prior) {
-        self.plateau = self.plateau_before_reduction;
+        self.w_max = self.w_max_before_reduction;
         flow.restore(prior);
     }
 }

@@ -1,11 +1,11 @@
-//! Compound TCP: Reno's window, plus a delay window that grows fast while the queue is empty.
+//! Compound TCP: Reno's cwnd, plus a delay window (dwnd) that grows fast while the queue is empty.
 
 use crate::{
     Ack, Congestion, Context, Controller, Definition, Flow, Parameter, Phase, Prior, Response,
     Round, Rounds, Span, Values,
 };
 
-/// Below this many segments there is no delay window.
+/// Below this many segments dwnd is zero.
 const LOW_WINDOW: f64 = 38.0;
 const MIN_TUNED_GAMMA: f64 = 5.0;
 
@@ -28,7 +28,7 @@ pub(crate) fn definition() -> Definition {
         .with(Parameter::switch("tune_gamma", false, "lower gamma to suit a small buffer"))
 }
 
-/// Windows are in segments. The flow's window is the sum of Reno's and the delay window.
+/// Windows are in segments. The flow's cwnd is Reno's plus dwnd.
 struct Compound {
     alpha: f64,
     k: f64,
@@ -36,9 +36,9 @@ struct Compound {
     /// The upper limit, if gamma is tuned.
     max_gamma: Option<f64>,
     rounds: Rounds,
-    delay_window: f64,
-    delay_window_before_reduction: f64,
-    /// The queued segments that are due to Reno's window, as of the last round.
+    dwnd: f64,
+    dwnd_before_reduction: f64,
+    /// The queued segments that are due to Reno's cwnd, as of the last round.
     reno_queued: Option<f64>,
 }
 
@@ -51,8 +51,8 @@ impl Compound {
             gamma,
             max_gamma: values.switch("tune_gamma").then_some(gamma),
             rounds: Rounds::default(),
-            delay_window: 0.0,
-            delay_window_before_reduction: 0.0,
+            dwnd: 0.0,
+            dwnd_before_reduction: 0.0,
             reno_queued: None,
         }
     }
@@ -60,15 +60,15 @@ impl Compound {
     fn adjust(&mut self, flow: &mut Flow, round: &Round, may_grow: bool) {
         let window = flow.segments();
         let queued = flow.queued_segments(round.min_rtt);
-        self.reno_queued = Some(queued * (1.0 - self.delay_window / window));
+        self.reno_queued = Some(queued * (1.0 - self.dwnd / window));
         let change = if queued >= self.gamma {
-            -queued.min(self.delay_window)
+            -queued.min(self.dwnd)
         } else if may_grow && window >= LOW_WINDOW {
             (self.alpha * libm::pow(window, self.k) - 1.0).max(0.0)
         } else {
             0.0
         };
-        self.delay_window += change;
+        self.dwnd += change;
         flow.set_window((window + change) * flow.mss);
         flow.threshold = flow.threshold.min(flow.window);
     }
@@ -78,7 +78,7 @@ impl Controller for Compound {
     fn on_ack(&mut self, flow: &mut Context<'_>, ack: &Ack) {
         let round = self.rounds.on_ack(flow.now(), ack);
         if flow.in_slow_start() {
-            self.delay_window = 0.0;
+            self.dwnd = 0.0;
         } else if let Some(round) = round
             && flow.phase == Phase::Open
         {
@@ -94,18 +94,18 @@ impl Controller for Compound {
         }
         let before = flow.window;
         let response = flow.back_off(event, 0.5);
-        self.delay_window_before_reduction = self.delay_window;
-        self.delay_window *= flow.window / before;
+        self.dwnd_before_reduction = self.dwnd;
+        self.dwnd *= flow.window / before;
         response
     }
 
     fn on_spurious(&mut self, flow: &mut Context<'_>, prior: &Prior) {
-        self.delay_window = self.delay_window.max(self.delay_window_before_reduction);
+        self.dwnd = self.dwnd.max(self.dwnd_before_reduction);
         flow.restore(prior);
     }
 
     fn on_idle(&mut self, flow: &mut Context<'_>, _idle: Span) {
-        self.delay_window = 0.0;
+        self.dwnd = 0.0;
         flow.restart_window();
     }
 }

@@ -1,12 +1,12 @@
 //! Desynchronised multi-channel TCP (Cui et al., section 4): of several channels on one path, only
-//! the largest backs off, and at most once in a round trip.
+//! the largest backs off, and at most once per RTT.
 
 use crate::{
     Ack, Congestion, Context, Controller, Definition, Instant, MAX_SUBFLOWS, Parameter, Response,
     Signal,
 };
 
-/// A later channel's first window, in segments.
+/// A later channel's initial cwnd, in segments.
 const JOINING_WINDOW: f64 = 2.0;
 
 pub(crate) fn definition() -> Definition {
@@ -23,7 +23,7 @@ struct Dmctcp {
     last_cut: Option<Instant>,
 }
 
-/// The place and window of each other channel that carries data. An idle one with a large window
+/// The index and cwnd of each other channel that carries data. An idle one with a large cwnd
 /// would otherwise block every cut.
 fn others(flow: &Context<'_>) -> impl Iterator<Item = (usize, f64)> {
     let channels = flow.flows().iter().enumerate();
@@ -32,7 +32,7 @@ fn others(flow: &Context<'_>) -> impl Iterator<Item = (usize, f64)> {
         .map(|(index, other)| (index, other.window))
 }
 
-/// Segments a round trip: one for the smallest channel, and one shared among the rest.
+/// Segments per RTT: one for the smallest channel, and one shared among the rest.
 fn increase(flow: &Context<'_>) -> f64 {
     let (mut total, mut smallest, mut is_smallest) = (flow.window, flow.window, true);
     for (index, window) in others(flow) {

@@ -1,8 +1,8 @@
-//! HighSpeed TCP (RFC 3649): the larger the window, the faster it grows and the less it is cut.
+//! HighSpeed TCP (RFC 3649): the larger cwnd, the faster it grows and the less it is cut.
 
 use crate::{Ack, Congestion, Context, Controller, Definition, Response};
 
-// RFC 3649, 5 and 7.
+// Low_Window, High_Window (RFC 3649, 5) and High_Decrease (7).
 const LOW_WINDOW: f64 = 38.0;
 const HIGH_WINDOW: f64 = 83_000.0;
 const HIGH_DECREASE: f64 = 0.1;
@@ -14,13 +14,13 @@ pub(crate) fn definition() -> Definition {
     .with_source("RFC 3649")
 }
 
-/// b(w): the fraction of a window of this many segments that congestion takes.
+/// b(w): the fraction that congestion takes from a cwnd of this many segments.
 pub(super) fn decrease(window: f64) -> f64 {
     let position = libm::log(window / LOW_WINDOW) / libm::log(HIGH_WINDOW / LOW_WINDOW);
     0.5 + (HIGH_DECREASE - 0.5) * position.clamp(0.0, 1.0)
 }
 
-/// a(w), remembered until the window has moved enough to matter, since powers are slow.
+/// a(w), cached until cwnd has moved enough to matter, since powers are slow.
 #[derive(Default)]
 pub(super) struct Increase {
     window: f64,

@@ -7,7 +7,7 @@ use crate::{
 };
 
 const SMOOTHING_GAIN: f64 = 1.0 / 8.0;
-/// Round trips without growth after a back-off, in which cross traffic shows itself.
+/// The inference phase: RTTs without growth after a back-off, in which to detect cross traffic.
 const INFERENCE_RTTS: u64 = 3;
 /// The timestamp clocks that hosts use, in ticks per second.
 const CLOCK_RATES: [f64; 7] = [10.0, 100.0, 250.0, 300.0, 500.0, 1e3, 1e6];
@@ -42,8 +42,10 @@ impl HighSpeedLp {
         self.max_delay = self.max_delay.max(self.smoothed_delay);
         // The first slow start runs into loss, which shows how long the queue can get.
         let is_calibrated = flow.threshold.is_finite();
-        let is_news = flow.now() - rtt > self.last_back_off;
-        is_calibrated && is_news && delay.min(self.smoothed_delay) > self.threshold * self.max_delay
+        let is_fresh = flow.now() - rtt > self.last_back_off;
+        is_calibrated
+            && is_fresh
+            && delay.min(self.smoothed_delay) > self.threshold * self.max_delay
     }
 
     fn start_inference(&mut self, flow: &Context<'_>) {

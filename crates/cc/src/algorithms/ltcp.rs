@@ -1,4 +1,4 @@
-//! Layered TCP: at layer K the window grows like K Reno flows.
+//! Layered TCP: at layer K cwnd grows like K Reno flows.
 
 use crate::{Ack, Congestion, Context, Controller, Definition, Parameter, Response};
 
@@ -21,7 +21,7 @@ struct Ltcp {
 }
 
 impl Ltcp {
-    /// The window, in segments, at which a layer starts.
+    /// The cwnd, in segments, at which a layer starts.
     fn start_of(&self, layer: f64) -> f64 {
         self.low_window * (layer - 1.0) * layer * (layer + 1.0) / 6.0
     }

@@ -1,4 +1,4 @@
-//! Opportunistic linked increases: like LIA, but window moves from the largest subflows to those
+//! Opportunistic linked increases: like LIA, but cwnd moves from the largest subflows to those
 //! whose paths lose least.
 
 use super::lia::{Path, paths, subflows_parameter};
@@ -35,7 +35,7 @@ impl Olia {
         since_last.max(losses.delivered_between_last_two) as f64 / (path.rtt * path.rtt)
     }
 
-    /// Segments a round trip that go from the largest subflows to the best that are not largest.
+    /// Segments per RTT that go from the largest subflows to the best that are not largest.
     fn shift(&self, flow: &Context<'_>, own: &Path) -> f64 {
         let (count, largest, best) =
             paths(flow).fold((0.0, 0.0f64, 0.0f64), |(count, largest, best), path| {

@@ -1,4 +1,4 @@
-//! Scalable TCP: multiplicative increase, so recovery takes the same time at any window.
+//! Scalable TCP: multiplicative increase, so recovery takes the same time at any cwnd.
 
 use crate::{Ack, Congestion, Context, Controller, Definition, Parameter, Response};
 

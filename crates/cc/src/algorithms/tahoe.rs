@@ -21,7 +21,7 @@ impl Controller for Tahoe {
     fn on_congestion(&mut self, flow: &mut Context<'_>, event: &Congestion) -> Response {
         flow.back_off(event, 0.5);
         flow.window = flow.mss;
-        // A mark lost nothing, so there is nothing to send again.
+        // A mark lost nothing, so there is nothing to retransmit.
         if event.signal == Signal::Ecn { Response::Immediate } else { Response::Restart }
     }
 

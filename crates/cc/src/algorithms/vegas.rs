@@ -1,11 +1,11 @@
-//! Vegas: keeps a few of its own segments queued, judging by the round-trip time.
+//! Vegas: keeps a few of its own segments queued, judging by the RTT.
 
 use crate::{
     Ack, Congestion, Context, Controller, Definition, Flow, Parameter, Phase, Response, Round,
     Rounds, Values,
 };
 
-/// With fewer samples, a round's least RTT may be that of a delayed acknowledgment.
+/// With fewer samples, a round's minimum RTT may be that of a delayed ACK.
 const MIN_SAMPLES: u64 = 3;
 
 pub(crate) fn definition() -> Definition {

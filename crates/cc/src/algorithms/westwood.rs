@@ -1,4 +1,4 @@
-//! Westwood+: Reno's growth, but congestion sets the window to the measured pipe.
+//! Westwood+: Reno's growth, but congestion sets cwnd to the measured BDP.
 
 use crate::{Ack, Congestion, Context, Controller, Definition, Instant, Response, Span};
 
@@ -27,7 +27,7 @@ impl Westwood {
         let elapsed = flow.now() - *self.interval_start.get_or_insert(flow.now());
         if elapsed >= flow.smoothed_rtt.unwrap_or_default().max(MIN_INTERVAL) {
             let sample = self.delivered as f64 / elapsed.as_secs_f64();
-            // Averages cannot follow a rate that doubles each round trip. Left to try, they make
+            // Averages cannot follow a rate that doubles each RTT. Left to try, they make
             // the first cut so deep that Reno's growth takes minutes to undo it on a long path.
             let settled = self.filter.filter(|_| flow.threshold.is_finite());
             let (first, second) = settled.unwrap_or((sample, sample));
@@ -49,7 +49,7 @@ impl Controller for Westwood {
         let (Some((_, bandwidth)), Some(min_rtt)) = (self.filter, flow.min_rtt) else {
             return flow.back_off(event, 0.5);
         };
-        // A window below the pipe stays, and slow start takes it there afterwards.
+        // A cwnd below the BDP stays, and slow start takes it there afterwards.
         flow.threshold = (bandwidth * min_rtt.as_secs_f64()).max(2.0 * flow.mss);
         flow.window = flow.window.min(flow.threshold);
         event.usual_response()
