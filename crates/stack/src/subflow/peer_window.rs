@@ -47,6 +47,11 @@ impl PeerWindow {
         }
     }
 
+    /// Lets any segment from `seq` on update the window, whatever came before.
+    pub(super) fn rewind(&mut self, seq: u64) {
+        self.updated_by.0 = self.updated_by.0.min(seq as i64);
+    }
+
     #[inline]
     pub(super) fn stop_probing(&mut self) {
         (self.probe_at, self.probes) = (Instant::NEVER, 0);

@@ -105,6 +105,8 @@ impl Subflow {
     /// From now on, data beyond `size` more bytes is refused.
     pub(crate) fn retract_window(&mut self, size: u64) {
         self.receiver.edge = self.receiver.edge.min(self.received() + size);
+        // The peer's ACKs now carry sequence numbers within that, which may be below SND.WL1.
+        self.peer_window.rewind(self.received());
     }
 
     /// The part of `len` bytes at `seq` that is new and within the window.

@@ -14,6 +14,7 @@ mod neighbours;
 mod network;
 mod path_mtu;
 mod peers;
+mod pressure;
 mod sockets;
 mod streams;
 mod transfer;

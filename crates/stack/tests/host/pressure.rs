@@ -1,0 +1,75 @@
+//! What a spent memory budget does to receivers, and how they recover.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use longhaul_stack::{Chunk, Config, Span, wire};
+
+use crate::network::{Fate, KIB, MIB, Network, TestHost};
+use crate::transfer::Transfer;
+
+const BUDGET: u64 = 8 * MIB;
+const SECOND: Span = Span::from_secs(1);
+
+fn network() -> Network {
+    let mut network = Network::with(4096, 256, 1, |config| config.memory_budget = BUDGET);
+    network.delay = Span::from_millis(10);
+    network
+}
+
+/// Takes memory, as other streams would, until more than `bytes` are in use.
+fn occupy(host: &TestHost, bytes: u64) -> Vec<Chunk> {
+    std::iter::from_fn(|| (host.pool().used() <= bytes).then(|| host.pool().take(1 << 16)))
+        .collect()
+}
+
+/// Drops the data segments of host 0 whose number and port `is_lost`. Returns their count so far.
+fn lose(
+    network: &mut Network,
+    mut is_lost: impl FnMut(u32, u16) -> bool + 'static,
+) -> Rc<Cell<u32>> {
+    let count = Rc::new(Cell::new(0));
+    let seen = count.clone();
+    network.middlebox = Box::new(move |side, frame| match wire::parse_tcp(frame) {
+        Ok(tcp)
+            if side == 0
+                && !tcp.payload.is_empty()
+                && is_lost(count.replace(count.get() + 1), tcp.endpoints.source.port()) =>
+        {
+            Fate::Drop
+        }
+        _ => Fate::Pass,
+    });
+    seen
+}
+
+#[test]
+fn window_updates_are_heard_after_a_retraction_behind_out_of_order_data() {
+    let (mut network, mut config) = (network(), Config::default());
+    config.receive_buffer = Some(MIB);
+    let streams = network.connect(false, [Config::default(), config]);
+    // Host 1 reads only once it has written its answer, which waits for host 0's window.
+    let mut answer = Transfer::new(1, streams, 2 * MIB);
+    let mut request = Transfer::new(0, streams, 500 * KIB);
+    for _ in 0..100 {
+        answer.write_all_that_fits(&mut network.hosts);
+        network.run_for(SECOND / 100);
+    }
+    let segments = lose(&mut network, |number, _| number == 99);
+    while segments.get() < 100 {
+        request.write_all_that_fits(&mut network.hosts);
+        network.run_for(SECOND / 1000);
+    }
+    network.run_for(Span::from_millis(18));
+    let others = occupy(&network.hosts[1], BUDGET + MIB);
+    network.run_for(SECOND / 10);
+    drop(others);
+    assert_eq!(network.hosts[1].stats().windows_retracted, 1);
+    for _ in 0..500 {
+        answer.write_all_that_fits(&mut network.hosts);
+        network.run_for(SECOND / 100);
+        answer.read_all(network.now, &mut network.hosts);
+    }
+    assert_eq!(answer.read, answer.len);
+    request.run(&mut network, |_| {});
+}
