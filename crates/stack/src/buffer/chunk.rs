@@ -99,6 +99,12 @@ impl Chunk {
         self.offset + self.len() as u64
     }
 
+    /// Makes it count against `pool`. Its old pool gets a free chunk in exchange, or one would
+    /// allocate for ever while the other's free list grew.
+    pub(crate) fn move_to(&mut self, pool: &Pool) {
+        mem::swap(&mut self.pool, &mut pool.take_at_least(self.buffer.len()).pool);
+    }
+
     /// Whether it holds enough to be kept as it is, rather than copied into less memory.
     #[inline]
     pub(super) fn is_dense(&self) -> bool {

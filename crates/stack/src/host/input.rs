@@ -34,7 +34,10 @@ impl<D: Device> Host<D> {
     }
 
     /// Handles what came by another way than the device: from a sibling, or from a firewall.
-    pub fn handle_received(&mut self, now: Instant, received: Received) {
+    pub fn handle_received(&mut self, now: Instant, mut received: Received) {
+        if let Some(chunk) = received.chunk_mut() {
+            chunk.move_to(&self.pool);
+        }
         self.link.stats.frames_received += u64::from(received.size().0);
         if let (Contents::Other(frame), Some(capture)) = (&received.0, &mut self.link.gro.capture) {
             capture(now, Direction::Received, frame);

@@ -41,6 +41,13 @@ impl Received {
         (frames, size_of::<Self>() + chunk.map_or(0, |chunk| chunk.len() + chunk.room()))
     }
 
+    pub(crate) fn chunk_mut(&mut self) -> Option<&mut Chunk> {
+        match &mut self.0 {
+            Contents::Tcp(merged) => merged.payload.as_mut(),
+            Contents::Other(frame) => Some(frame),
+        }
+    }
+
     /// A copy of a frame that has no VLAN tag.
     pub fn copy_of(frame: &[u8], pool: &Pool) -> Self {
         Self(Contents::Other(pool.copy_of(frame)))

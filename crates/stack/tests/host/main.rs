@@ -15,6 +15,7 @@ mod network;
 mod path_mtu;
 mod peers;
 mod pressure;
+mod siblings;
 mod sockets;
 mod streams;
 mod transfer;
