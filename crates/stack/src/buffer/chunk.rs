@@ -99,6 +99,13 @@ impl Chunk {
         self.offset + self.len() as u64
     }
 
+    /// Moves its bytes to a smaller chunk, if they fit one.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        if Pool::size_for(self.len()) < self.buffer.len() {
+            *self = self.pool.copy_of(self);
+        }
+    }
+
     /// Makes it count against `pool`. Its old pool gets a free chunk in exchange, or one would
     /// allocate for ever while the other's free list grew.
     pub(crate) fn move_to(&mut self, pool: &Pool) {

@@ -72,6 +72,11 @@ impl Pool {
         self.take_class(class_of(len))
     }
 
+    /// The size of the smallest chunk that holds `len` bytes.
+    pub(super) fn size_for(len: usize) -> usize {
+        SIZES[class_of(len)]
+    }
+
     /// A chunk that holds `bytes`, which must fit the largest.
     pub(crate) fn copy_of(&self, bytes: &[u8]) -> Chunk {
         let mut chunk = self.take_at_least(bytes.len());

@@ -71,8 +71,12 @@ impl<D: Device> Host<D> {
 }
 
 impl Demux {
-    pub(super) fn forward(&mut self, identity: Identity, received: Received) {
+    pub(super) fn forward(&mut self, identity: Identity, mut received: Received) {
         if let Some(siblings) = &mut self.siblings {
+            // It waits in a queue that is bounded by memory, and no more will be merged with it.
+            if let Some(chunk) = received.chunk_mut() {
+                chunk.shrink_to_fit();
+            }
             siblings.forward(identity, received);
         }
     }

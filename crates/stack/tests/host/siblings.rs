@@ -52,3 +52,11 @@ fn forwarded_data_counts_against_the_budget_of_its_owner() {
     assert_eq!(owner.peek(streams[1]), pattern(0, 1000));
     assert_eq!((sibling.pool().used(), owner.pool().used()), (0, 4096));
 }
+
+#[test]
+fn a_lone_segment_is_forwarded_in_the_smallest_chunk() {
+    let mut network = Network::new();
+    let streams = network.connect_plainly();
+    let (_, received) = forward(&mut network, streams[0]);
+    assert_eq!(received.size(), (1, size_of::<Received>() + 4096));
+}
