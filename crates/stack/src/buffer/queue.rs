@@ -57,8 +57,11 @@ impl Queue {
     #[inline]
     pub fn push(&mut self, chunk: Chunk) {
         let room = self.chunks.back().map_or(0, Chunk::room);
-        let is_smallest = chunk.buffer.len() == Chunk::SMALLEST && room == 0;
-        if chunk.len() > room && (is_smallest || chunk.is_dense()) {
+        // A copy would be no better: it is the smallest, and later bytes can fill all the rest.
+        let is_packed = chunk.buffer.len() == Chunk::SMALLEST
+            && chunk.len() + chunk.room() == Chunk::SMALLEST
+            && room == 0;
+        if chunk.len() > room && (is_packed || chunk.is_dense()) {
             self.push_whole(chunk);
         } else {
             self.packed += chunk.len() as u64;

@@ -1,7 +1,7 @@
 //! The memory budget counts the bytes that are held.
 
 use allocation_counter::measure;
-use longhaul_stack::{Config, Span};
+use longhaul_stack::{Config, Pool, Queue, Span};
 
 use crate::network::{KIB, MIB, Network};
 use crate::transfer::{Style, Transfer};
@@ -95,5 +95,19 @@ fn windows_that_add_up_to_more_than_the_budget_close_and_open_again() {
         }
         let stats = network.hosts[1].stats();
         assert!(stats.windows_retracted > 0 && stats.memory_pressure > 0, "{stats:?}");
+    }
+}
+
+#[test]
+fn the_last_bytes_of_full_chunks_are_packed() {
+    for budget in [0, MIB] {
+        let (pool, mut queue) = (Pool::new(budget), Queue::default());
+        for _ in 0..8192 {
+            let mut chunk = pool.take(4096);
+            chunk.fill_from(&[0; 4096]);
+            chunk.advance(4095);
+            queue.push(chunk);
+        }
+        assert_eq!((queue.len(), pool.used()), (8192, 8192));
     }
 }
