@@ -44,7 +44,7 @@ impl<D: Device> Host<D> {
 
     #[cold]
     fn sweep(&mut self, now: Instant) {
-        if self.streams.sweep() {
+        if self.streams.sweep(now) {
             self.unresolved.shrink_to_fit();
             self.demux.shrink();
             self.listeners.shrink();

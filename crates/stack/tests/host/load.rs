@@ -335,3 +335,22 @@ fn ports_in_time_wait_are_used_again_as_timestamps_allow() {
         }
     }
 }
+
+#[test]
+fn a_connect_times_out_while_the_transmit_ring_is_stuck() {
+    let mut network = Network::with(256, 8, 1, |_| {});
+    Transfer::new(0, network.connect_plainly(), MIB).write_all_that_fits(&mut network.hosts);
+    let (host, start) = (&mut network.hosts[0], network.now);
+    host.transmit(start);
+    assert_eq!(longhaul_stack::Device::room(host.device()), 0);
+    let mut config = Config::default();
+    config.connect_timeout = (SECOND * 5).into();
+    let id = host.connect(start, None, address(2, false, 81), config.into()).unwrap();
+    let mut now = start;
+    while host.status(id).error.is_none() && now < start + SECOND * 10 {
+        now = host.poll_timeout().unwrap();
+        host.transmit(now);
+    }
+    assert_eq!(host.status(id).error, Some(longhaul_stack::Failure::TimedOut.into()));
+    assert!((SECOND * 5..SECOND * 5 + SECOND / 50).contains(&(now - start)), "{:?}", now - start);
+}

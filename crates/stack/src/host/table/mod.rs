@@ -213,13 +213,15 @@ impl Table {
 
     /// Shrinks the streams that have been idle since the last sweep. Returns whether the table has
     /// shrunk too, as it does once it is three quarters empty.
-    pub(super) fn sweep(&mut self) -> bool {
+    pub(super) fn sweep(&mut self, now: Instant) -> bool {
         self.idle = Vec::new();
         for _ in 0..self.active.len() {
             let Some(index) = self.active.pop() else { break };
             let Some(stream) = self.streams.get_mut(index) else { continue };
             if mem::take(&mut stream.active) {
                 self.active.push(index);
+                // A poll for output sets the timer, but none comes while the device is stuck.
+                self.arm(index, now);
             } else {
                 stream.shrink();
                 self.idle.push(stream.id);
