@@ -17,6 +17,8 @@ pub(super) struct Incoming {
     pub(super) consumed: u64,
     /// The window's right edge, which moves back only when memory has run out.
     edge: u64,
+    /// The highest edge that was retracted.
+    promised: u64,
     wanted: u64,
     max_buffer: u64,
     /// What memory allows the buffer now.
@@ -32,7 +34,16 @@ impl Incoming {
         let wanted = if fixed_buffer.is_some() { max_buffer } else { INITIAL_BUFFER };
         let cap = budget.max(Pool::FLOOR);
         let edge = wanted.min(cap);
-        Self { received: 0, consumed: 0, edge, wanted, max_buffer, cap, round: (now, 0) }
+        Self {
+            received: 0,
+            consumed: 0,
+            edge,
+            promised: 0,
+            wanted,
+            max_buffer,
+            cap,
+            round: (now, 0),
+        }
     }
 
     /// The least scale that can express every window this stream may offer.
@@ -49,8 +60,14 @@ impl Incoming {
     pub(super) fn retract(&mut self) -> bool {
         let edge = self.consumed.saturating_add(self.cap).max(self.received);
         let retracts = edge < self.edge;
-        self.edge = self.edge.min(edge);
+        (self.edge, self.promised) = (self.edge.min(edge), self.promised.max(self.edge));
         retracts
+    }
+
+    /// Undoes every retraction.
+    #[inline]
+    pub(super) fn restore(&mut self) {
+        self.edge = self.edge.max(self.promised);
     }
 
     /// The application read `len` bytes. The buffer grows with what it reads in one `rtt` (Fisk

@@ -37,12 +37,21 @@ impl Connection {
     #[cold]
     pub(crate) fn retract_window(&mut self) -> bool {
         let retracted = self.incoming.retract();
-        if retracted {
-            let window = self.incoming.window();
-            self.subflows.iter_mut().for_each(|subflow| subflow.retract_window(window));
-            self.with_multipath(|multipath, _| multipath.wake_all());
+        match self.multipath_mut() {
+            // A subflow keeps its edge: what the stream lacks may be reinjected far along it.
+            Some(multipath) => multipath.wake_all(),
+            None => self.subflows[0].retract_window(self.incoming.window()),
         }
         retracted
+    }
+
+    /// Memory is no longer spent. An MPTCP sender ignores a retraction (RFC 8684, 3.3.4), and may be
+    /// unable to send what the application waits for until data beyond the edge is taken.
+    #[inline]
+    pub(crate) fn restore_window(&mut self) {
+        if self.multipath().is_some() {
+            self.incoming.restore();
+        }
     }
 
     /// Whether timestamps let a new connection reuse the 4-tuple of this one, which has been in

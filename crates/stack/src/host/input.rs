@@ -130,6 +130,8 @@ impl<D: Device> Host<D> {
         if segment.len > 0 && self.pool.is_exhausted() {
             stream.cap_receive_buffer(&self.pool);
             stats.windows_retracted += u64::from(stream.connection.retract_window());
+        } else if segment.len > 0 {
+            stream.connection.restore_window();
         }
         let is_new =
             stream.handle_segment(now, subflow_id.subflow(), &segment, payload, &self.pool);

@@ -73,3 +73,36 @@ fn window_updates_are_heard_after_a_retraction_behind_out_of_order_data() {
     assert_eq!(answer.read, answer.len);
     request.run(&mut network, |_| {});
 }
+
+/// Settings that send a few hundred segments at once.
+fn eager(algorithm: &str) -> [Config; 2] {
+    let mut config = Config::default();
+    (config.algorithm, config.initial_window, config.pacing) =
+        (algorithm.parse().unwrap(), 100, false);
+    (config.send_buffer, config.receive_buffer) = (Some(MIB), Some(MIB));
+    [config.clone(), config]
+}
+
+/// A connection that has opened its subflows and its window, with 1 MiB just written.
+fn begin(network: &mut Network, configs: [Config; 2]) -> Transfer {
+    let mut transfer = Transfer::new(0, network.connect(false, configs), 10 * KIB);
+    transfer.run(network, |_| {});
+    network.run_for(SECOND / 5);
+    transfer.len += MIB;
+    transfer.write_all_that_fits(&mut network.hosts);
+    transfer
+}
+
+#[test]
+fn multipath_outlives_a_subflow_that_dies_while_the_window_is_retracted() {
+    let mut network = network();
+    let mut transfer = begin(&mut network, eager("lia(subflows=2)"));
+    let mut dead = None;
+    lose(&mut network, move |_, port| *dead.get_or_insert(port) == port);
+    let others = occupy(&network.hosts[1], BUDGET + MIB);
+    network.run_for(SECOND / 2);
+    drop(others);
+    assert_eq!(network.hosts[1].stats().windows_retracted, 1);
+    let deadline = network.now + SECOND * 20;
+    transfer.run(&mut network, |network| assert!(network.now < deadline));
+}
