@@ -45,7 +45,7 @@ impl Reassembly {
     /// Bounds the memory that a peer can claim, at 48 bytes a range.
     ///
     /// At the limit, a range is refused unless it starts at or before [`Self::next`] or touches
-    /// one that is held. Nothing held is ever dropped.
+    /// one that is held. Nothing held is dropped to make room.
     #[inline]
     pub fn set_range_limit(&mut self, limit: usize) {
         self.range_limit = limit;
@@ -92,6 +92,11 @@ impl Reassembly {
         };
         self.held += inserted.new_bytes;
         inserted
+    }
+
+    /// Forgets all that arrived out of order (RFC 2018 section 8).
+    pub fn renege(&mut self) {
+        (self.ranges, self.held) = (None, 0);
     }
 
     /// Frees the memory for ranges, unless some are held.

@@ -88,5 +88,6 @@ impl ReceiveBuffer {
 
     pub(crate) fn discard_out_of_order(&mut self) {
         self.out_of_order.clear();
+        self.end = self.in_order.end();
     }
 }

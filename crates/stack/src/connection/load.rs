@@ -54,6 +54,12 @@ impl Connection {
         }
     }
 
+    /// Forgets all that lies beyond [`received`](Self::received). The peer must send it again.
+    pub(crate) fn renege(&mut self) {
+        self.subflows.iter_mut().for_each(Subflow::renege);
+        self.with_multipath(|multipath, this| multipath.renege(this));
+    }
+
     /// Whether timestamps let a new connection reuse the 4-tuple of this one, which has been in
     /// TIME-WAIT for at least `age` (RFC 6191, 2).
     pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> bool {

@@ -44,6 +44,9 @@ impl<D: Device> Host<D> {
 
     #[cold]
     fn sweep(&mut self, now: Instant) {
+        if self.reclaim.under_pressure {
+            self.link.stats.out_of_order_drops += self.streams.renege(&self.pool);
+        }
         if self.streams.sweep(now) {
             self.unresolved.shrink_to_fit();
             self.demux.shrink();

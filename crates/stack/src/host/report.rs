@@ -96,6 +96,8 @@ pub struct HostStats {
     pub memory_pressure: u64,
     /// Receive windows that were retracted because the budget was spent.
     pub windows_retracted: u64,
+    /// How often a connection's out-of-order data was dropped under memory pressure.
+    pub out_of_order_drops: u64,
     /// How often the link went down.
     pub link_outages: u64,
     /// Connections whose TIME-WAIT was cut short because there were too many.

@@ -133,6 +133,10 @@ impl Receiver {
         (inserted.new_bytes > 0).then_some(range)
     }
 
+    pub(super) fn renege(&mut self) {
+        self.reassembly.renege();
+    }
+
     pub(super) fn shrink(&mut self) {
         self.reassembly.shrink();
     }

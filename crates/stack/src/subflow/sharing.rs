@@ -109,6 +109,12 @@ impl Subflow {
         self.peer_window.rewind(self.received());
     }
 
+    /// Forgets the data that arrived out of order, though it was SACKed (RFC 2018, 8).
+    pub(crate) fn renege(&mut self) {
+        self.receiver.renege();
+        self.peer_window.rewind(self.received());
+    }
+
     /// The part of `len` bytes at `seq` that is new and within the window.
     #[inline]
     pub(crate) fn acceptable_part(&self, seq: i64, len: u32) -> Range<u64> {

@@ -106,3 +106,59 @@ fn multipath_outlives_a_subflow_that_dies_while_the_window_is_retracted() {
     let deadline = network.now + SECOND * 20;
     transfer.run(&mut network, |network| assert!(network.now < deadline));
 }
+
+#[test]
+fn pressure_drops_the_out_of_order_data_of_a_silent_peer_which_can_send_it_again() {
+    for (algorithm, mptcp, checksums) in [
+        ("cubic", false, false),
+        ("cubic", true, false),
+        ("cubic", true, true),
+        ("lia(subflows=3)", true, false),
+        ("lia(subflows=3)", true, true),
+    ] {
+        let (mut network, mut configs) = (network(), eager(algorithm));
+        for config in &mut configs {
+            (config.mptcp, config.mptcp_checksums) = (mptcp, checksums);
+        }
+        let mut transfer = begin(&mut network, configs);
+        // With three subflows, the later ones deliver in order, and acknowledge that for good.
+        let flight = if algorithm == "cubic" { 90 } else { 250 };
+        lose(&mut network, move |number, _| !(1..flight).contains(&number));
+        network.run_for(SECOND * 3);
+        let held = network.hosts[1].pool().used();
+        assert!(held > 100 * KIB, "nothing is dropped without pressure");
+
+        let others = occupy(&network.hosts[1], BUDGET / 8 * 7);
+        let used = network.hosts[1].pool().used();
+        network.connect_plainly();
+        network.run_for(SECOND * 2);
+        let stats = network.hosts[1].stats();
+        let case = (algorithm, mptcp, checksums);
+        // The checksummed mapping that a subflow has acknowledged in part must stay.
+        let kept = stats.buffer_bytes - (used - held);
+        assert!(kept <= if checksums { 64 * KIB } else { 0 }, "{case:?}: {kept}");
+        assert_eq!(stats.out_of_order_drops, 1, "{case:?}");
+
+        drop(others);
+        lose(&mut network, |_, _| false);
+        let deadline = network.now + SECOND * 30;
+        transfer.run(&mut network, |network| assert!(network.now < deadline, "{case:?}"));
+    }
+}
+
+#[test]
+fn a_spent_budget_drops_the_out_of_order_data_of_a_busy_peer_too() {
+    let mut network = network();
+    let streams = network.connect(false, eager("cubic"));
+    let segments = lose(&mut network, |number, _| !(1..40).contains(&number));
+    Transfer::new(0, streams, MIB).write_all_that_fits(&mut network.hosts);
+    network.run_for(SECOND / 10);
+    assert!(segments.get() > 40);
+    let others = occupy(&network.hosts[1], BUDGET + MIB);
+    for _ in 0..20 {
+        network.hosts[1].write(streams[1], b"busy");
+        network.run_for(SECOND / 10);
+    }
+    drop(others);
+    assert_eq!(network.hosts[1].stats().out_of_order_drops, 1);
+}

@@ -289,6 +289,16 @@ impl Multipath {
         Ok(placement)
     }
 
+    /// Forgets the stream's out-of-order data. A subflow may have acknowledged it, but the sender
+    /// keeps it until the data ACK, and sends it again for want of one (RFC 8684, 3.3.6).
+    pub(in crate::connection) fn renege(&mut self, connection: &Connection) {
+        self.reassembly.renege();
+        // A mapping that is partly acknowledged on its subflow could never be completed again.
+        for (context, subflow) in self.contexts.iter_mut().zip(&connection.subflows) {
+            context.received.unstage_from(subflow.received());
+        }
+    }
+
     /// The memory of the bytes that wait for their checksums.
     pub(in crate::connection) fn staged_len(&self) -> u64 {
         self.contexts.iter().map(|context| context.received.staged_len()).sum()

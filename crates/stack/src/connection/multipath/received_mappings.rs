@@ -184,6 +184,13 @@ impl ReceivedMappings {
         self.pending.remove(&mapping.subflow_start).map(|(_, staged)| staged)
     }
 
+    /// Frees the data of those that start at or beyond `offset`.
+    pub(super) fn unstage_from(&mut self, offset: u64) {
+        for (_, (_, staged)) in self.pending.range_mut(offset..) {
+            self.staged_len -= std::mem::take(staged).len() as u64;
+        }
+    }
+
     /// Forgets those that lie wholly below `offset`.
     #[inline]
     pub(super) fn prune(&mut self, offset: u64) {

@@ -21,7 +21,7 @@ use timers::Timers;
 
 use super::Event;
 use super::ready::ReadyList;
-use crate::{Connection, Instant};
+use crate::{Connection, Instant, Pool};
 
 /// A stream with no more than this to send goes before those with more, as in RFC 8290, 3.
 const SPARSE_BYTES: u64 = 4 << 10;
@@ -209,6 +209,19 @@ impl Table {
 
     pub(super) fn needs_sweep(&self) -> bool {
         !self.active.is_empty() || self.has_vacancies
+    }
+
+    /// Drops the out-of-order data of the streams that have been idle since the last sweep, and
+    /// while the budget is spent, of any that is beyond its floor. Returns how many lost some.
+    pub(super) fn renege(&mut self, pool: &Pool) -> u64 {
+        let mut reneged = 0;
+        for (_, stream) in &mut self.streams {
+            if !stream.active || pool.is_exhausted() {
+                let allowed = if stream.active { Pool::FLOOR } else { 0 };
+                reneged += u64::from(stream.renege(allowed, pool));
+            }
+        }
+        reneged
     }
 
     /// Shrinks the streams that have been idle since the last sweep. Returns whether the table has

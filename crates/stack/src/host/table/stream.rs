@@ -194,6 +194,26 @@ impl Stream {
         self.connection.cap_receive_buffer(share);
     }
 
+    /// Drops its out-of-order data, if that spans more than `allowed` bytes. Returns whether it did.
+    pub(super) fn renege(&mut self, allowed: u64, pool: &Pool) -> bool {
+        let held = |stream: &Self| {
+            stream.receive.end() - stream.receive.in_order.end() + stream.connection.staged_len()
+        };
+        let before = held(self);
+        if before > allowed {
+            self.connection.renege();
+            self.receive.discard_out_of_order();
+            self.charge_staged(pool);
+        }
+        held(self) < before
+    }
+
+    fn charge_staged(&mut self, pool: &Pool) {
+        if let Some(joins) = &mut self.joins {
+            joins.staged = Some(pool.charge(self.connection.staged_len()));
+        }
+    }
+
     /// Lets `handle` give the connection a segment, and reports it to the observer.
     #[inline]
     fn observe<T>(&mut self, now: Instant, handle: impl FnOnce(&mut Connection) -> T) -> T {
@@ -227,9 +247,7 @@ impl Stream {
             let bytes = payload.as_deref().unwrap_or_default();
             connection.handle_checked_segment(now, subflow, segment, bytes)
         });
-        if let Some(joins) = &mut self.joins {
-            joins.staged = Some(pool.charge(self.connection.staged_len()));
-        }
+        self.charge_staged(pool);
         let verified = self.connection.take_verified().map(|bytes| pool.copy_of(&bytes));
         if let (Some(placement), Some(_)) = (placement, &verified) {
             self.extras.get_or_insert_default().verified += u64::from(placement.len);
