@@ -66,14 +66,16 @@ impl<D: Device> Host<D> {
     /// Returns whether the stream has sent all that it can.
     fn send_quantum(&mut self, now: Instant, index: usize) -> bool {
         self.open_joins(now, index);
+        // Out of turn, it may still answer what has just arrived.
+        let quantum = self.streams.turn(index).map_or(QUANTUM, |left| left.clamp(1, QUANTUM));
         let mut stream = self.streams.for_output(index);
         stream.path.refresh(&self.neighbours);
         if !stream.path.resolved {
             return true;
         }
         let mut sent = 0;
-        while sent < QUANTUM
-            && let room @ 1.. = self.link.device.room().min(QUANTUM)
+        while sent < quantum
+            && let room @ 1.. = self.link.device.room().min(quantum)
         {
             let Some(mut burst) = stream.connection.poll_transmit(now, room as u32) else {
                 return true;
@@ -92,6 +94,7 @@ impl<D: Device> Host<D> {
             stream.connection.fill_dss_checksum(&mut burst, |range| sum(&stream.send, range));
             self.link.send(now, &path.endpoints, &burst, &stream.send);
             sent += burst.count() as usize;
+            stream.turn_used = stream.turn_used.saturating_add(burst.count() as u16);
         }
         false
     }

@@ -113,3 +113,39 @@ fn streams_share_a_full_ring_round_robin() {
     let shares = transfers.map(|transfer| transfer.read);
     assert!(shares.iter().all(|share| (3 * MIB..5 * MIB).contains(share)), "{shares:?}");
 }
+
+#[test]
+fn streams_with_a_fixed_send_buffer_take_turns_with_the_others() {
+    for (fixed, all) in [(1, 4), (3, 7), (4, 8), (4, 100), (15, 16)] {
+        let mut network = Network::with(4096, 256, 1, |_| {});
+        network.delay = Span::from_micros(5);
+        let open = |number| {
+            let mut config = Config::default();
+            config.send_buffer = (number < fixed).then_some(MIB);
+            Transfer::new(0, network.connect(false, [config, Config::default()]), u64::MAX)
+        };
+        let mut transfers: Vec<_> = (0..all).map(open).collect();
+        let [before, after] = [200, 400].map(|steps| {
+            for _ in 0..steps {
+                for transfer in &mut transfers {
+                    transfer.write_all_that_fits(&mut network.hosts);
+                    transfer.read_all(network.now, &mut network.hosts);
+                }
+                // One ringful each way at a time, so that the device is the bottleneck.
+                network.now += Span::from_micros(20);
+                let [sender, receiver] = &mut network.hosts;
+                sender.transmit(network.now);
+                sender.device_mut().deliver_to(receiver.device_mut());
+                while receiver.receive(network.now) > 0 {}
+                receiver.transmit(network.now);
+                receiver.device_mut().deliver_to(sender.device_mut());
+                while sender.receive(network.now) > 0 {}
+            }
+            transfers.iter().map(|transfer| transfer.read).collect::<Vec<_>>()
+        });
+        let shares: Vec<_> =
+            after.iter().zip(before).map(|(after, before)| after - before).collect();
+        let (least, most) = (shares.iter().min().unwrap(), shares.iter().max().unwrap());
+        assert!(*least > 0 && *most <= 2 * least, "{fixed} of {all}: {shares:?}");
+    }
+}

@@ -153,8 +153,19 @@ impl Table {
 
     #[inline]
     fn schedule(&mut self, index: usize) {
-        let is_sparse = self.streams[index].unsent() <= SPARSE_BYTES;
-        if is_sparse { self.sparse.push(index) } else { self.bulk.push(index) }
+        if self.streams[index].unsent() <= SPARSE_BYTES {
+            self.sparse.push(index);
+        } else if self.turn(index) == Some(0) {
+            self.quota.wait(index);
+        } else {
+            self.bulk.push(index);
+        }
+    }
+
+    /// How many segments a stream may send before it waits for its next quantum, if it must.
+    #[inline]
+    pub(super) fn turn(&self, index: usize) -> Option<usize> {
+        self.quota.turn(&self.streams[index])
     }
 
     /// The next stream to poll for output. Sparse ones go first while `sparse_first` holds.
@@ -184,9 +195,12 @@ impl Table {
         for _ in 0..self.quota.grants(self.bulk.len()) {
             let Some(index) = self.quota.pop_waiting() else { break };
             if let Some(stream) = self.streams.get_mut(index) {
-                Quota::grant_quantum(stream);
-                stream.reported = stream.progress();
-                self.changed.push(index);
+                if Quota::grant_quantum(stream) {
+                    self.schedule(index);
+                } else {
+                    stream.reported = stream.progress();
+                    self.changed.push(index);
+                }
             }
         }
     }

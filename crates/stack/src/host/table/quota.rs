@@ -6,11 +6,11 @@
 //!
 //! A thousand streams would still queue far more than the cache holds. So once streams wait for the
 //! device, they are served round-robin: each gets a quantum of one burst, shortly before the ring
-//! has room for it.
+//! has room for it. A fixed send buffer may be filled at any time, so its quantum is one to send.
 
 use super::Stream;
 use crate::host::ready::ReadyList;
-use crate::{Pool, Segment, Status};
+use crate::{Pool, Segment, State, Status};
 
 /// The limit on unsent bytes is what is in flight, within these numbers of bursts.
 const UNSENT_BURSTS: (u64, u64) = (2, 8);
@@ -31,7 +31,7 @@ impl Status {
 
 #[derive(Debug, Default)]
 pub(super) struct Quota {
-    /// Streams that have sent all that they may write, and wait for a quantum.
+    /// Streams that have sent all that they may, and wait for a quantum.
     waiting: ReadyList,
     contended: bool,
 }
@@ -76,9 +76,31 @@ impl Quota {
         self.waiting.pop()
     }
 
-    pub(super) fn grant_quantum(stream: &mut Stream) {
+    /// Returns whether the quantum is one to send, and not to write.
+    pub(super) fn grant_quantum(stream: &mut Stream) -> bool {
         stream.connection.prefetch();
-        stream.write_limit = stream.write_limit.max(stream.connection.sent() + burst(stream));
+        let is_fixed = stream.connection.config().send_buffer.is_some();
+        if is_fixed {
+            stream.turn_used = 0;
+        } else {
+            stream.write_limit = stream.write_limit.max(stream.connection.sent() + burst(stream));
+        }
+        is_fixed
+    }
+
+    /// How many segments are left of a stream's turn, if its write limit does not make it take turns.
+    #[inline]
+    pub(super) fn turn(&self, stream: &Stream) -> Option<usize> {
+        let connection = &stream.connection;
+        (self.contended
+            && connection.config().send_buffer.is_some()
+            && connection.state() != State::Closed)
+            .then(|| Segment::MAX_LEN / connection.segment_size().max(1))
+            .map(|segments| segments.saturating_sub(stream.turn_used.into()) as usize)
+    }
+
+    pub(super) fn wait(&mut self, index: usize) {
+        self.waiting.push(index);
     }
 
     pub(super) fn has_waiting_writers(&self) -> bool {

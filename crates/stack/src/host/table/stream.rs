@@ -116,6 +116,8 @@ pub(in crate::host) struct Stream {
     pub(super) id: StreamId,
     pub(super) owner: Owner,
     pub(super) write_limit: u64,
+    /// Segments sent since its last quantum, which count if its send buffer is fixed.
+    pub(in crate::host) turn_used: u16,
     /// What the application was last told of.
     pub(super) reported: Progress,
     pub(super) shortfall_counted: bool,
@@ -140,6 +142,7 @@ impl Stream {
             id,
             owner,
             write_limit: 0,
+            turn_used: 0,
             shortfall_counted: false,
             active: false,
         }
