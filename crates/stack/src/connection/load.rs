@@ -60,9 +60,9 @@ impl Connection {
         self.with_multipath(|multipath, this| multipath.renege(this));
     }
 
-    /// Whether timestamps let a new connection reuse the 4-tuple of this one, which has been in
-    /// TIME-WAIT for at least `age` (RFC 6191, 2).
-    pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> bool {
-        self.state() == State::TimeWait && self.subflows[0].may_be_reused(now, age)
+    /// If timestamps let a new connection reuse the 4-tuple of this one, which has been in TIME-WAIT
+    /// for at least `age` (RFC 6191, 2), the least initial sequence number that it may use.
+    pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> Option<u32> {
+        self.subflows[0].may_be_reused(now, age).filter(|_| self.state() == State::TimeWait)
     }
 }

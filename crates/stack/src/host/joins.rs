@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::Host;
 use super::demux::{SubflowId, Tuple};
+use super::lifecycle::raise_sequence;
 use super::table::Path;
 use crate::buffer::Charge;
 use crate::mptcp::Key;
@@ -88,11 +89,12 @@ impl<D: Device> Host<D> {
             Some(source) => source(local.ip(), remote).map(|(port, guard)| (port, Some(guard)))?,
             None => (0, None),
         };
-        let tuple = self
-            .choose_port(now, Tuple { local: SocketAddr::new(local.ip(), port), remote })
-            .ok()?;
+        let wanted = Tuple { local: SocketAddr::new(local.ip(), port), remote };
+        let timestamps = self.streams[index].connection.config().timestamps;
+        let (tuple, least) = self.choose_port(now, wanted, timestamps).ok()?;
         path.endpoints.source = tuple.local;
-        let setup = self.join_setup(now, &tuple);
+        let mut setup = self.join_setup(now, &tuple);
+        raise_sequence(&mut setup.initial_sequence, least);
         let subflow = self.streams.touch(index).connection.open_subflow(now, &setup)?;
         self.add_join(SubflowId::new(index, subflow), path, guard)
     }

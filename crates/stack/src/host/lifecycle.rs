@@ -33,14 +33,15 @@ impl<D: Device> Host<D> {
         let next_hop =
             self.config.next_hop(remote.ip()).ok_or(SocketError::NoRoute(remote.ip()))?;
         let local = SocketAddr::new(source, local.map_or(0, |local| local.port()));
-        let tuple = self.choose_port(now, Tuple { local, remote })?;
+        let (tuple, least) = self.choose_port(now, Tuple { local, remote }, config.timestamps)?;
 
         let mac = self.neighbours.look_up(now, next_hop);
         let endpoints =
             Endpoints::new(self.config.mac, mac.unwrap_or_default(), tuple.local, remote);
         let version = self.neighbours.version();
         let path = Path { endpoints, next_hop, resolved: mac.is_some(), version };
-        let setup = self.setup(now, &tuple, config);
+        let mut setup = self.setup(now, &tuple, config);
+        raise_sequence(&mut setup.initial_sequence, least);
         let id = self.insert(now, path, Owner::Application, setup, None);
         if mac.is_none() {
             self.neighbours.wait_for(now, next_hop, id);
@@ -115,11 +116,7 @@ impl<D: Device> Host<D> {
         }
         let (config, path) = (self.listeners.admit(listener), self.return_path(incoming));
         let mut setup = self.setup(now, &path.tuple(), config);
-        if let Some(least) = least_sequence
-            && (setup.initial_sequence.wrapping_sub(least) as i32) < 0
-        {
-            setup.initial_sequence = least;
-        }
+        raise_sequence(&mut setup.initial_sequence, least_sequence);
         self.insert(now, path, Owner::Handshake(listener), setup, Some(syn));
     }
 
@@ -159,31 +156,44 @@ impl<D: Device> Host<D> {
         }
     }
 
-    pub(super) fn choose_port(&mut self, now: Instant, tuple: Tuple) -> Result<Tuple, SocketError> {
+    /// A free 4-tuple. For a connection with `timestamps`, it may be taken from one in TIME-WAIT,
+    /// and then comes with the least initial sequence number.
+    pub(super) fn choose_port(
+        &mut self,
+        now: Instant,
+        tuple: Tuple,
+        timestamps: bool,
+    ) -> Result<(Tuple, Option<u32>), SocketError> {
         if tuple.local.port() != 0 {
             let taken = self.demux.contains(&tuple);
-            return if taken { Err(SocketError::AddressInUse(tuple.local)) } else { Ok(tuple) };
+            return if taken {
+                Err(SocketError::AddressInUse(tuple.local))
+            } else {
+                Ok((tuple, None))
+            };
         }
         let (secret, opened) = (self.secret, self.streams.opened());
         let with_port = |port| Tuple { local: SocketAddr::new(tuple.local.ip(), port), ..tuple };
         let mut find = |age| {
-            let mut tuples = secret.ports(&tuple, opened).map(with_port);
-            tuples.find(|tuple| {
-                self.listeners.find(tuple.local).is_none() && self.free(now, tuple, age)
+            secret.ports(&tuple, opened).map(with_port).find_map(|tuple| {
+                if self.listeners.find(tuple.local).is_some() {
+                    return None;
+                }
+                let least = if timestamps { self.end_time_wait(now, &tuple, age) } else { None };
+                self.demux.may_open(&tuple).then_some((tuple, least))
             })
         };
         REUSE_AFTER.into_iter().find_map(&mut find).ok_or(SocketError::NoFreePort)
     }
 
-    /// Whether we may open `tuple`, if need be by ending a TIME-WAIT of at least `age`.
-    fn free(&mut self, now: Instant, tuple: &Tuple, age: Span) -> bool {
-        if let Some(index) = self.demux.find(tuple).map(SubflowId::stream)
-            && self.streams[index].owner() == Owner::TimeWait
-            && self.streams[index].connection.may_be_reused(now, age)
-        {
-            self.forget(index);
-        }
-        self.demux.may_open(tuple)
+    /// Ends a TIME-WAIT of at least `age` on `tuple`, and returns the least initial sequence number.
+    fn end_time_wait(&mut self, now: Instant, tuple: &Tuple, age: Span) -> Option<u32> {
+        let index = self.demux.find(tuple)?.stream();
+        let stream =
+            Some(&self.streams[index]).filter(|stream| stream.owner() == Owner::TimeWait)?;
+        let least = stream.connection.may_be_reused(now, age)?;
+        self.forget(index);
+        Some(least)
     }
 
     pub(super) fn setup(&self, now: Instant, tuple: &Tuple, config: Arc<Config>) -> Setup {
@@ -234,4 +244,9 @@ impl<D: Device> Host<D> {
         }
         id
     }
+}
+
+/// Keeps a new connection's sequence numbers above those of the last one on its 4-tuple.
+pub(super) fn raise_sequence(initial: &mut u32, least: Option<u32>) {
+    *initial = least.filter(|least| (initial.wrapping_sub(*least) as i32) < 0).unwrap_or(*initial);
 }

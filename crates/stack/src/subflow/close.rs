@@ -61,8 +61,9 @@ impl Subflow {
         (self.state, self.failure) = (State::Closed, Some(failure));
     }
 
-    pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> bool {
-        self.timestamps.enabled && now - self.liveness.last_heard >= age
+    pub(crate) fn may_be_reused(&self, now: Instant, age: Span) -> Option<u32> {
+        (self.timestamps.enabled && now - self.liveness.last_heard >= age)
+            .then(|| self.space.number(self.recovery.snd_nxt() + 1))
     }
 
     /// RFC 6191, 2: a SYN is new if its timestamp, or failing that its sequence number, is higher.

@@ -18,4 +18,5 @@ mod pressure;
 mod siblings;
 mod sockets;
 mod streams;
+mod time_wait;
 mod transfer;

@@ -9,16 +9,16 @@ use longhaul_stack::{Identity, Siblings, StreamId};
 use crate::network::{Network, TestHost, exchange, host, host_config};
 use crate::transfer::pattern;
 
-/// Siblings that have every connection.
-struct Owners(Sender<Received>);
+/// Siblings that have the connections on port 80, and leave a host one port to connect from.
+pub(crate) struct Owners(pub(crate) Sender<Received>);
 
 impl Siblings for Owners {
     fn announce(&mut self, _: Identity) {}
 
     fn withdraw(&mut self, _: Identity) {}
 
-    fn is_elsewhere(&self, _: Identity) -> bool {
-        true
+    fn is_elsewhere(&self, identity: Identity) -> bool {
+        matches!(identity, Identity::Ends(local, _) if local.port() == 80)
     }
 
     fn forward(&mut self, _: Identity, received: Received) {
@@ -27,8 +27,8 @@ impl Siblings for Owners {
 
     fn broadcast(&mut self, _: &dyn Fn() -> Received) {}
 
-    fn may_open(&self, _: SocketAddr, _: SocketAddr) -> bool {
-        true
+    fn may_open(&self, local: SocketAddr, _: SocketAddr) -> bool {
+        local.port() == 50_000
     }
 }
 
