@@ -42,3 +42,17 @@ fn the_new_connection_needs_timestamps_and_starts_above_the_old_one() {
     host.connect(network.now, None, remote, Arc::default()).unwrap();
     assert_eq!(only_segment(&exchange(host, network.now, &[])).header.seq, fin.wrapping_add(2));
 }
+
+#[test]
+fn one_that_was_reused_no_longer_counts_against_the_limit() {
+    let mut network = Network::with(256, 64, 1, |config| config.max_time_wait = 2);
+    for round in 0..6 {
+        let streams = network.connect_plainly();
+        close(&mut network, streams);
+        if round == 0 {
+            leave_one_port(&mut network);
+        }
+    }
+    let host = &network.hosts[0];
+    assert_eq!((host.connections(), host.stats().time_wait_overflows), (2, 0));
+}

@@ -49,6 +49,8 @@ pub(super) struct Table {
     fin_wait: BTreeSet<(u32, usize)>,
     /// Released streams in TIME-WAIT, oldest first. Some may be gone.
     time_wait: VecDeque<StreamId>,
+    /// How many of those are not gone.
+    in_time_wait: usize,
 }
 
 impl Index<usize> for Table {
@@ -117,6 +119,7 @@ impl Table {
         stream.send.drop_below(u64::MAX);
         stream.receive.discard_out_of_order();
         if matches!(stream.owner, Owner::Nobody | Owner::TimeWait) {
+            self.in_time_wait -= usize::from(stream.owner == Owner::TimeWait);
             self.streams.remove(index);
             self.has_vacancies = true;
         }
@@ -257,10 +260,8 @@ impl Table {
         let shrinks =
             mem::take(&mut self.has_vacancies) && self.len() <= self.streams.capacity() / 4;
         if shrinks {
-            let mut time_wait = mem::take(&mut self.time_wait);
-            time_wait.retain(|id| self.get(*id).is_some());
-            time_wait.shrink_to_fit();
-            self.time_wait = time_wait;
+            self.prune_time_wait();
+            self.time_wait.shrink_to_fit();
             self.streams.shrink_to_fit();
             self.timers.shrink();
             self.quota.shrink();

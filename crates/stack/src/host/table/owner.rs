@@ -130,6 +130,7 @@ impl Table {
             Owner::Nobody if state == State::TimeWait => {
                 stream.owner = Owner::TimeWait;
                 self.time_wait.push_back(stream.id);
+                self.in_time_wait += 1;
                 self.limit_time_wait(watchers);
             }
             _ => {}
@@ -156,17 +157,30 @@ impl Table {
     fn limit_time_wait(&mut self, Watchers { stats, config, .. }: &mut Watchers<'_>) {
         while let Some(&oldest) = self.time_wait.front() {
             if self.get(oldest).is_some() {
-                if self.time_wait.len() <= config.max_time_wait {
+                if self.in_time_wait <= config.max_time_wait {
                     break;
                 }
                 if count(&mut stats.time_wait_overflows) {
                     let total = stats.time_wait_overflows;
                     tracing::info!(total, "max_time_wait is reached: the oldest is forgotten");
                 }
-                self.touch(oldest.index()).connection.abort();
+                self.in_time_wait -= 1;
+                let stream = self.touch(oldest.index());
+                stream.owner = Owner::Nobody;
+                stream.connection.abort();
             }
             self.time_wait.pop_front();
         }
+        // Reuse ends them out of order.
+        if self.time_wait.len() > 2 * self.in_time_wait {
+            self.prune_time_wait();
+        }
+    }
+
+    pub(super) fn prune_time_wait(&mut self) {
+        let mut time_wait = mem::take(&mut self.time_wait);
+        time_wait.retain(|id| self.get(*id).is_some());
+        self.time_wait = time_wait;
     }
 }
 
