@@ -9,6 +9,8 @@ use super::Chunk;
 const SIZES: [usize; 3] = [Chunk::SMALLEST, 16 << 10, Chunk::LARGEST];
 /// One buffer may hold this many times what is left free (Choudhury and Hahne's dynamic threshold).
 const ALPHA: u64 = 4;
+/// Free chunks of each size that are kept even beyond the budget, since every arrival needs one.
+const SPARE: usize = 2;
 
 /// Hands out [`Chunk`]s to any thread, and counts the memory that they occupy. Clones share it.
 #[derive(Clone, Debug)]
@@ -100,8 +102,9 @@ impl Pool {
         let kept: usize =
             free.iter().zip(SIZES).map(|(list, size)| list.buffers.len() * size).sum();
         let used = self.0.used.fetch_sub(buffer.len() as u64, Relaxed);
-        if used + kept as u64 <= self.0.budget {
-            free[class_of(buffer.len())].buffers.push(buffer);
+        let list = &mut free[class_of(buffer.len())].buffers;
+        if used + kept as u64 <= self.0.budget || list.len() < SPARE {
+            list.push(buffer);
         }
     }
 

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use longhaul_stack::{Chunk, Config, Span, wire};
+use allocation_counter::measure;
+use longhaul_stack::{Chunk, Config, Flags, Span, wire};
 
-use crate::network::{Fate, KIB, MIB, Network, TestHost};
+use crate::network::{Fate, KIB, MIB, Network, TestHost, endpoints, header, tcp_frame};
 use crate::transfer::Transfer;
 
 const BUDGET: u64 = 8 * MIB;
@@ -161,4 +162,14 @@ fn a_spent_budget_drops_the_out_of_order_data_of_a_busy_peer_too() {
     }
     drop(others);
     assert_eq!(network.hosts[1].stats().out_of_order_drops, 1);
+}
+
+#[test]
+fn segments_that_arrive_beyond_the_budget_allocate_nothing() {
+    let Network { hosts: [_, mut host], now, .. } = network();
+    let _others = occupy(&host, BUDGET + MIB);
+    let frame = tcp_frame(&endpoints(1), &header(Flags::RST, 0, 0), &[0; 1000]);
+    let mut arrive = || assert!(host.device_mut().inject(&frame) && host.receive(now) == 1);
+    arrive();
+    assert_eq!(measure(|| (0..10).for_each(|_| arrive())).count_total, 0);
 }
