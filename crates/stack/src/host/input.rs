@@ -11,6 +11,16 @@ impl<D: Device> Host<D> {
     /// Handles a batch of frames from the device, and returns how many there were. Data is
     /// acknowledged at once where TCP wants that; the rest waits for [`transmit`](Self::transmit).
     pub fn receive(&mut self, now: Instant) -> usize {
+        let (was_stalled, frames) = (self.was_stalled(now), self.receive_batch(now));
+        // A short batch may be just what the device had fetched before the stall. Only an empty
+        // one after it shows that nothing waits.
+        let more = if was_stalled && frames < BATCH { self.receive_batch(now) } else { 0 };
+        let is_behind = was_stalled && (frames >= BATCH || more > 0);
+        self.catch_up_batches = if is_behind { self.catch_up_batches.saturating_add(1) } else { 0 };
+        frames + more
+    }
+
+    fn receive_batch(&mut self, now: Instant) -> usize {
         self.link.gro.begin_batch(now);
         let mut paused = true;
         while paused {
@@ -29,7 +39,6 @@ impl<D: Device> Host<D> {
         let frames = self.link.gro.frames;
         self.link.stats.frames_received += frames as u64;
         self.link.stats.other_vlans += self.link.gro.other_vlans;
-        self.full_batches = if frames < BATCH { 0 } else { self.full_batches.saturating_add(1) };
         frames
     }
 

@@ -69,8 +69,8 @@ pub struct Host<D: Device> {
     neighbours: Neighbours,
     reply_limits: ReplyLimits,
     reclaim: Reclaim,
-    /// How many batches in a row have been full, so that more frames may wait.
-    full_batches: usize,
+    /// How many batches have been taken since a stall, while more frames may wait.
+    catch_up_batches: usize,
     /// Destinations for the owner to resolve.
     unresolved: VecDeque<IpAddr>,
 }
@@ -95,7 +95,7 @@ impl<D: Device> Host<D> {
             neighbours: Neighbours::default(),
             reply_limits: ReplyLimits::default(),
             reclaim: Reclaim::default(),
-            full_batches: 0,
+            catch_up_batches: 0,
             unresolved: VecDeque::new(),
         })
     }

@@ -19,8 +19,8 @@ impl<D: Device> Host<D> {
     /// Handles the timers that are due, and polls streams round-robin until they are done or the
     /// device is full.
     pub fn transmit(&mut self, now: Instant) {
-        let is_catching_up = (1..MOST_BATCHES_BEFORE_TIMERS).contains(&self.full_batches)
-            && self.streams.poll_timeout().is_some_and(|due| due + STALL <= now);
+        let is_catching_up = (1..MOST_BATCHES_BEFORE_TIMERS).contains(&self.catch_up_batches)
+            && self.was_stalled(now);
         if !is_catching_up {
             self.handle_timeouts(now);
         }
@@ -34,6 +34,11 @@ impl<D: Device> Host<D> {
         }
         self.streams.grant_quanta();
         self.reclaim(now);
+    }
+
+    #[inline]
+    pub(super) fn was_stalled(&self, now: Instant) -> bool {
+        self.streams.poll_timeout().is_some_and(|due| due + STALL <= now)
     }
 
     fn handle_timeouts(&mut self, now: Instant) {

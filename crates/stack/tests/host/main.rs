@@ -17,6 +17,7 @@ mod peers;
 mod pressure;
 mod siblings;
 mod sockets;
+mod stalls;
 mod streams;
 mod time_wait;
 mod transfer;
