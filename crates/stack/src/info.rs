@@ -222,9 +222,12 @@ pub struct Info {
     pub bytes_acknowledged: u64,
     /// Bytes of the stream received in order.
     pub bytes_received: u64,
-    /// Bytes written in small pieces that cost a further copy, to pack them together.
+    /// Bytes that the send buffer copied, to pack small pieces together. Pieces that a socket had
+    /// already packed before its engine took them are not counted.
     pub bytes_sent_by_copy: u64,
-    /// Bytes received that cost a further copy: for the same reason, or for MPTCP's checksums.
+    /// Bytes that the receive buffer packed as they came into order, or those copied for MPTCP's
+    /// checksums if they are more. Copies behind a hole, between engines and into a socket's own
+    /// queue are not counted.
     pub bytes_received_by_copy: u64,
     /// Segments dropped for a wrong checksum.
     pub bad_checksums: u64,

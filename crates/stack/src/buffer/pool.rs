@@ -68,6 +68,11 @@ impl Pool {
         self.take_class(class.unwrap_or(0))
     }
 
+    /// An empty chunk of the smallest size.
+    pub(super) fn take_page(&self) -> Chunk {
+        self.take_class(0)
+    }
+
     /// An empty chunk with room for `len` bytes, or the largest.
     #[inline]
     pub(crate) fn take_at_least(&self, len: usize) -> Chunk {

@@ -52,7 +52,7 @@ impl ReceiveBuffer {
             } else {
                 let before = self.out_of_order.range(..=chunk.offset).next_back();
                 let start = chunk.offset - chunk.offset % PAGE;
-                let mut page = chunk.pool.take(0);
+                let mut page = chunk.pool.take_page();
                 page.offset = before.map_or(start, |(end, _)| start.max(*end));
                 page.grow((gap_end.min(start + PAGE) - page.offset) as usize);
                 self.out_of_order.insert(page.end_offset(), page);

@@ -132,8 +132,7 @@ impl<D: Device> Host<D> {
     #[inline]
     pub fn note_read(&mut self, now: Instant, id: StreamId, len: u64) {
         if len > 0 {
-            self.stream(id);
-            let stream = self.streams.touch(id.index());
+            let stream = self.streams.touch(self.held_index(id));
             stream.cap_receive_buffer(&self.pool);
             stream.connection.consume(now, len);
         }
@@ -186,7 +185,12 @@ impl<D: Device> Host<D> {
 
     #[inline]
     pub(super) fn stream_mut(&mut self, id: StreamId) -> &mut Stream {
-        self.stream(id);
-        self.streams.touch(id.index())
+        self.streams.touch(self.held_index(id))
+    }
+
+    /// The index of a stream that the application still holds.
+    #[inline]
+    fn held_index(&self, id: StreamId) -> usize {
+        self.stream(id).id().index()
     }
 }
