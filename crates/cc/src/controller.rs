@@ -59,7 +59,7 @@ pub trait Controller: Send {
         EcnPolicy::CLASSIC
     }
 
-    /// Data arrived on a connection that negotiated ECN: says what to echo. By default, as
+    /// Data arrived on a connection that negotiated classic ECN: says what to echo. By default, as
     /// RFC 3168, 6.1.3.
     fn on_data(&mut self, arrival: &Arrival) -> Echo {
         Echo::classic(arrival)

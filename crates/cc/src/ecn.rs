@@ -6,8 +6,12 @@
 pub struct EcnPolicy {
     /// Negotiate ECN even if the connection was not told to.
     pub required: bool,
-    /// Send every packet but the SYN as ECN-capable, not only new data (RFC 3168, 6.1.4 and 6.1.5).
+    /// Send ACKs and retransmissions as ECN-capable too, which RFC 3168, 6.1.4 and 6.1.5 forbid and
+    /// RFC 8257, 4.1 allows. Implies `mark_handshake`.
     pub mark_all_packets: bool,
+    /// Send SYN-ACKs and resets as ECN-capable (RFC 8257, 3.6). A SYN is so only if it asks for
+    /// Accurate ECN or is the first repeat, as Linux would refuse it classic ECN.
+    pub mark_handshake: bool,
     /// Set CWR on the first new data after a reduction (RFC 3168, 6.1.2).
     pub send_cwr: bool,
     /// Let the window grow in the round trip after an ECN reduction.
@@ -19,6 +23,7 @@ impl EcnPolicy {
     pub const CLASSIC: Self = Self {
         required: false,
         mark_all_packets: false,
+        mark_handshake: false,
         send_cwr: true,
         grow_during_reduction: false,
     };
@@ -50,8 +55,11 @@ pub struct Echo {
 
 impl Echo {
     /// RFC 3168, 6.1.3: echo from a mark until CWR arrives.
+    ///
+    /// The first mark and the CWR are acknowledged at once, as Linux does: the sender's cwnd may be
+    /// too small for a second segment.
     pub fn classic(arrival: &Arrival) -> Self {
         let ece = arrival.ce || (arrival.echoing && !arrival.cwr);
-        Self { ece, ..Self::default() }
+        Self { ece, at_once: arrival.cwr || ece != arrival.echoing, flush_earlier: false }
     }
 }

@@ -11,7 +11,8 @@ pub struct Ack {
     pub delivered: u64,
     /// How far the cumulative acknowledgment advanced.
     pub acknowledged: u64,
-    /// The part of `delivered` that came with an ECN echo.
+    /// The part of `delivered` that was marked, by Accurate ECN's count. With classic ECN it is all
+    /// or nothing, as the acknowledgment has ECE or not.
     pub marked: u64,
     /// Bytes declared lost since the previous event of this kind.
     pub lost: u64,

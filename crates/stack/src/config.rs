@@ -40,6 +40,9 @@ pub struct Config {
     /// Ask for and agree to ECN (RFC 3168). An algorithm that needs it does so regardless.
     /// Default: off.
     pub ecn: bool,
+    /// Ask for and agree to Accurate ECN (RFC 9768), whose feedback says how many bytes were
+    /// marked. With a peer that lacks it, this acts as [`ecn`](Self::ecn). Default: off.
+    pub accurate_ecn: bool,
     /// Ask for and agree to Multipath TCP (RFC 8684). An algorithm with subflows does so
     /// regardless. Default: off.
     pub mptcp: bool,
@@ -92,6 +95,7 @@ impl Default for Config {
             initial_window: 10,
             restart_after_idle: true,
             ecn: false,
+            accurate_ecn: false,
             mptcp: false,
             mptcp_checksums: false,
             sack: true,

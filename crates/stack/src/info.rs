@@ -243,8 +243,10 @@ pub struct Info {
     pub sack: bool,
     /// Whether timestamps were negotiated.
     pub timestamps: bool,
-    /// Whether ECN was negotiated.
+    /// Whether our data is ECN-capable: ECN was negotiated, and the path has not broken it.
     pub ecn: bool,
+    /// Whether marks are fed back by Accurate ECN (RFC 9768).
+    pub accurate_ecn: bool,
     /// Running totals.
     pub counters: Counters,
     /// Whether the connection uses Multipath TCP.

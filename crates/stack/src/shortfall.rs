@@ -12,12 +12,19 @@ pub enum Shortfall {
          on a Linux peer, run `sysctl net.ipv4.tcp_ecn=1`, and on a Longhaul peer turn `ecn` on"
     )]
     EcnDeclined,
-    /// The algorithm needs ECN, and a SYN was repeated without it (RFC 3168, 6.1.1.1).
+    /// The algorithm needs ECN, which was given up when a SYN had to be repeated (RFC 3168, 6.1.1.1).
     #[error(
         "the algorithm needs ECN, which was given up when a SYN went unanswered, so it reacts to \
          loss alone; connect again, and if this recurs look for a firewall that drops ECN's SYNs"
     )]
     EcnUnanswered,
+    /// The algorithm needs ECN, and Accurate ECN showed that the path alters marks or their
+    /// feedback (RFC 9768, 3.2.2.3).
+    #[error(
+        "the algorithm needs ECN, which was given up because the path alters it, so it reacts to \
+         loss alone; look for a router or firewall that rewrites the TOS byte or TCP's flags"
+    )]
+    EcnMangled,
     /// The algorithm works with subflows, and the connection is plain TCP.
     #[error(
         "the algorithm needs subflows, but this is plain TCP: {0}; start a Linux peer with \

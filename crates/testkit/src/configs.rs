@@ -31,6 +31,7 @@ pub fn any_config(dice: &mut Dice) -> Config {
         &mut config.pacing,
         &mut config.restart_after_idle,
         &mut config.ecn,
+        &mut config.accurate_ecn,
         &mut config.sack,
         &mut config.timestamps,
         &mut config.window_scaling,

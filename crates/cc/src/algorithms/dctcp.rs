@@ -38,7 +38,7 @@ pub(super) fn with_parameters(definition: Definition, modified: bool) -> Definit
             modified,
             "return to the initial alpha after an idle time",
         ))
-        .with(Parameter::switch("ect_all", modified, "make every packet but the SYN ECN-capable"))
+        .with(Parameter::switch("ect_all", modified, "make ACKs and retransmissions ECN-capable"))
 }
 
 pub(super) struct Dctcp {
@@ -70,6 +70,7 @@ impl Dctcp {
             policy: EcnPolicy {
                 required: true,
                 mark_all_packets: values.switch("ect_all"),
+                mark_handshake: true,
                 send_cwr: values.switch("cwr"),
                 grow_during_reduction: !values.switch("freeze"),
             },
@@ -87,10 +88,11 @@ impl Dctcp {
     }
 }
 
-/// RFC 8257, 3.2: echo each segment's own mark, and acknowledge at once when that changes.
+/// RFC 8257, 3.2: echo each segment's own mark, and acknowledge at once when that changes. A CWR
+/// gets its ACK at once too, as in [`Echo::classic`].
 pub(super) fn echo(arrival: &Arrival) -> Echo {
     let has_changed = arrival.ce != arrival.echoing;
-    Echo { ece: arrival.ce, at_once: has_changed, flush_earlier: has_changed }
+    Echo { ece: arrival.ce, at_once: has_changed || arrival.cwr, flush_earlier: has_changed }
 }
 
 impl Estimate {

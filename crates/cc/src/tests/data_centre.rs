@@ -89,14 +89,16 @@ fn parameters_reach_the_ecn_policy() {
 fn receivers_echo_by_their_rules() {
     let lazy = |ece| Echo { ece, ..Echo::default() };
     let prompt = |ece| Echo { ece, at_once: true, flush_earlier: true };
+    let quick = |ece| Echo { ece, at_once: true, flush_earlier: false };
     // CE, CWR, echoing; then the answers of RFC 3168, DCTCP and one-sided DCTCP.
     for (ce, cwr, echoing, expected) in [
         (false, false, false, [lazy(false); 3]),
         (true, false, true, [lazy(true); 3]),
-        (true, false, false, [lazy(true), prompt(true), prompt(true)]),
+        (true, false, false, [quick(true), prompt(true), prompt(true)]),
         (false, false, true, [lazy(true), prompt(false), prompt(false)]),
-        (false, true, true, [lazy(false), prompt(false), lazy(false)]),
-        (true, true, false, [lazy(true), prompt(true), lazy(true)]),
+        (false, true, true, [quick(false), prompt(false), lazy(false)]),
+        (false, true, false, [quick(false), quick(false), lazy(false)]),
+        (true, true, false, [quick(true), prompt(true), lazy(true)]),
     ] {
         let arrival = Arrival { ce, cwr, echoing };
         let echoes =

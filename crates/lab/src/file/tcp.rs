@@ -7,8 +7,9 @@ use super::field::{Field, Result};
 
 type Switch = fn(&mut Config) -> &mut bool;
 
-const SWITCHES: [(&str, Switch); 12] = [
+const SWITCHES: [(&str, Switch); 13] = [
     ("ecn", |config| &mut config.ecn),
+    ("accurate_ecn", |config| &mut config.accurate_ecn),
     ("pacing", |config| &mut config.pacing),
     ("sack", |config| &mut config.sack),
     ("timestamps", |config| &mut config.timestamps),

@@ -81,7 +81,11 @@ impl WorkloadMeter {
             started: self.started,
             completed: self.completed,
             failed: self.failed,
-            without_ecn: if needs_ecn || workload.sender.ecn { self.without_ecn } else { 0 },
+            without_ecn: if needs_ecn || workload.sender.ecn || workload.sender.accurate_ecn {
+                self.without_ecn
+            } else {
+                0
+            },
             never_marked: if needs_ecn && self.marks == 0 { self.with_ecn } else { 0 },
             without_mptcp: self.without_mptcp,
             missing_subflows: self.missing_subflows,

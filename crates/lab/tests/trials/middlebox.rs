@@ -26,7 +26,7 @@ impl MiddleboxPlan {
         header.timestamps.take_if(|_| self.strips_timestamps_from.is_some_and(|from| now >= from));
         if self.bleaches_ecn {
             header.ecn = Codepoint::NotEct;
-            header.flags -= Flags::ECE | Flags::CWR;
+            header.flags -= Flags::AE | Flags::ECE | Flags::CWR;
         }
         if let Some((from, shares)) = &self.strips_mptcp
             && now >= *from

@@ -149,6 +149,7 @@ impl Connection {
             if let Mode::FellBack(_, Some(infinite_mapping)) = &self.mode {
                 infinite_mapping.attach(burst);
             }
+            subflow.add_ecn_feedback(burst);
         }
         burst
     }

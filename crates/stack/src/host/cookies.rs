@@ -25,7 +25,8 @@ const NO_SCALE: u32 = 0x0f;
 const MAX_SCALE: u8 = 14;
 const SACK: u32 = 0x10;
 const ECN: u32 = 0x20;
-const OPTIONS_MASK: u32 = 0x3f;
+const ACCURATE_ECN: u32 = 0x40;
+const OPTIONS_MASK: u32 = 0x7f;
 const ECN_SETUP: Flags = Flags::ECE.union(Flags::CWR);
 
 /// All of a SYN that a cookie preserves.
@@ -43,7 +44,8 @@ impl Offer {
         let size_index = SEGMENT_SIZES.iter().rposition(|&size| size <= mss).unwrap_or(0) as u32;
         let options = syn.window_scale.map_or(NO_SCALE, |scale| scale.min(MAX_SCALE).into())
             | if syn.sack_permitted { SACK } else { 0 }
-            | if syn.flags.contains(ECN_SETUP) { ECN } else { 0 };
+            | if syn.flags.contains(ECN_SETUP) { ECN } else { 0 }
+            | if syn.flags.ask_for_accurate_ecn() { ACCURATE_ECN } else { 0 };
         let options = syn.timestamps.filter(|_| timestamps).map(|_| options);
         Self { seq: syn.seq, size_index, options }
     }
@@ -63,13 +65,17 @@ impl Offer {
         secret.cookie(tuple, words) & !SIZE_MASK | self.size_index
     }
 
-    /// A SYN that offers just this, with the peer's window and clock from `latest`.
+    /// A SYN that offers just this, with the peer's window, clock and ECN field from `latest`.
     fn to_syn(self, latest: &Header) -> Header {
         let options = self.options.unwrap_or(NO_SCALE);
         let scale = options & SCALE_MASK;
+        let mut flags = Flags::SYN;
+        flags.set(ECN_SETUP, options & ECN != 0);
+        flags.set(Flags::AE, options & ACCURATE_ECN != 0);
         Header {
             seq: self.seq,
-            flags: if options & ECN == 0 { Flags::SYN } else { Flags::SYN | ECN_SETUP },
+            flags,
+            ecn: latest.ecn,
             window: latest.window,
             mss: Some(SEGMENT_SIZES[self.size_index as usize]),
             window_scale: (scale != NO_SCALE).then_some(scale as u8),

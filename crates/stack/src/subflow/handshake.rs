@@ -6,7 +6,7 @@ use super::{
     Control, EchoRtt, Ecn, Liveness, Pacer, PeerWindow, PendingControl, Receiver, Recovery,
     SequenceSpace, Subflow, TimestampClock,
 };
-use crate::{Codepoint, Counters, Failure, Flags, Header, State, SubflowSetup};
+use crate::{Counters, Failure, Flags, Header, State, SubflowSetup};
 
 /// A smaller MSS is raised to this, which leaves some payload beside any options.
 const MIN_MSS: u16 = 64;
@@ -69,7 +69,7 @@ impl Subflow {
             receiver: Receiver::new(window_scale),
             timestamps: TimestampClock::new(config.timestamps, setup.timestamp_offset),
             echo_rtt: EchoRtt::default(),
-            ecn: Ecn::new(config.ecn || control.policy().required),
+            ecn: Ecn::new(config, control.policy()),
             liveness: Liveness::new(control.now),
             pending: PendingControl::default(),
             counters: Counters::default(),
@@ -117,6 +117,7 @@ impl Subflow {
             self.negotiate(control.now, header);
             if has_ack {
                 self.establish(control, header);
+                self.settle_ecn(control, header, 0);
                 self.receiver.ack_now = true;
             } else {
                 self.handshake.send = true;
@@ -127,15 +128,14 @@ impl Subflow {
     /// In SYN-RECEIVED, the peer's SYN again: alone if our answer was lost, or with an
     /// acknowledgment in a simultaneous open.
     pub(super) fn handle_repeated_syn(&mut self, control: &mut Control<'_>, header: &Header) {
-        if !header.flags.contains(Flags::ACK) {
-            if !Ecn::is_setup(header) {
-                self.ecn.fall_back();
-            }
+        if !self.ecn.on_repeated_syn(header) {
+            self.reset(Failure::Aborted);
+        } else if !header.flags.contains(Flags::ACK) {
             if let Some(timestamps) = header.timestamps {
                 self.timestamps.remember(control.now, timestamps.value);
             }
             self.handshake.send = true;
-        } else if self.complete_handshake(control, header) {
+        } else if self.complete_handshake(control, header, 0) {
             self.receiver.ack_now = true;
         }
     }
@@ -145,10 +145,12 @@ impl Subflow {
         &mut self,
         control: &mut Control<'_>,
         header: &Header,
+        len: u32,
     ) -> bool {
         let acceptable = header.ack == self.space.number(0);
         if acceptable {
             self.establish(control, header);
+            self.settle_ecn(control, header, len);
         } else {
             self.reject_ack(control.now, header);
         }
@@ -207,13 +209,10 @@ impl Subflow {
         handshake.transmissions = handshake.transmissions.saturating_add(1);
 
         let answering = self.state == State::SynReceived;
-        // Linux refuses ECN to an ECN-capable SYN, which RFC 3168, 6.1.1 forbids.
-        let capable = answering && self.ecn.sends && control.policy().mark_all_packets;
         let mut header = Header {
             seq: self.space.initial_sequence(),
-            flags: Flags::SYN | self.ecn.setup_flags(answering),
+            flags: Flags::SYN,
             window: self.receiver.advertise_in_syn(rcv_wnd),
-            ecn: if capable { Codepoint::Ect0 } else { Codepoint::NotEct },
             mss: Some(handshake.local_mss),
             window_scale: handshake.window_scaling.then_some(self.receiver.scale),
             sack_permitted: self.sack,
@@ -224,6 +223,7 @@ impl Subflow {
             header.flags |= Flags::ACK;
             header.ack = self.receiver.space.number(0);
         }
+        self.ecn.stamp_syn(&mut header, control.policy());
         header
     }
 
@@ -244,9 +244,6 @@ impl Subflow {
             self.handshake.timeouts += 1;
             self.handshake.send = true;
             self.recovery.rtt.back_off();
-            if self.state == State::SynSent {
-                self.ecn.fall_back();
-            }
         }
     }
 }

@@ -6,7 +6,7 @@ use longhaul_cc::{Instant, Span};
 
 use super::recovery::Acknowledgment;
 use super::{Control, Subflow};
-use crate::{Codepoint, Flags, Header, Placement, SackBlocks, Segment, State};
+use crate::{Flags, Header, Placement, SackBlocks, Segment, State};
 
 const MAX_ACK_DELAY: Span = Span::from_millis(499);
 
@@ -50,10 +50,14 @@ impl Subflow {
             return None;
         }
         if !header.flags.contains(Flags::ACK)
-            || (self.state == State::SynReceived && !self.complete_handshake(control, header))
+            || (self.state == State::SynReceived
+                && !self.complete_handshake(control, header, segment.len))
             || !self.handle_ack(control, seq, segment)
         {
             return None;
+        }
+        if self.ecn.is_negotiated() {
+            self.note_ecn(control, segment);
         }
         // RFC 7323, 4.3.
         if let Some(timestamps) = timestamps.filter(|_| seq <= self.receiver.last_ack_sent as i64) {
@@ -71,6 +75,9 @@ impl Subflow {
         } else if self.state == State::SynReceived && seq == -1 {
             self.handle_repeated_syn(control, header);
         } else {
+            if seq == -1 {
+                self.reflect_again(header);
+            }
             // RFC 5961, 4.2.
             self.challenge(control.now);
         }
@@ -82,6 +89,9 @@ impl Subflow {
         let next = self.receiver.rcv_nxt() as i64;
         if self.state == State::TimeWait && fin && seq + i64::from(segment.len) + 1 == next {
             self.liveness.heard(now);
+        }
+        if (segment.len > 0 || fin) && seq < next {
+            self.ecn.on_duplicate(&segment.header);
         }
         // Retransmissions and probes need every answer, and cannot start a loop of ACKs.
         if segment.len > 0 || fin || seq == next - 1 {
@@ -125,10 +135,9 @@ impl Subflow {
         if ack >= snd_una {
             self.peer_window.update(seq, ack, window);
         }
-        let ece = self.ecn.sends && header.flags.contains(Flags::ECE);
         if snd_una < snd_nxt || !header.sack.is_empty() || self.recovery.is_tail_probe_outstanding()
         {
-            self.recover(control, header, ack, duplicate, ece);
+            self.recover(control, header, ack, duplicate);
         }
 
         // A peer that answers with a closed window is alive (RFC 9293, 3.8.6.1).
@@ -147,7 +156,6 @@ impl Subflow {
         header: &Header,
         cumulative: u64,
         duplicate: bool,
-        ece: bool,
     ) {
         let mut blocks: [Range<u64>; SackBlocks::CAPACITY] = Default::default();
         let edges = if self.recovery.uses_sack() { header.sack.as_slice() } else { &[] };
@@ -162,7 +170,8 @@ impl Subflow {
             echoed: self.echoed_time(control.now, header),
             peer_timestamp: header.timestamps.map(|timestamps| timestamps.value),
         };
-        let marks = |delivered| ece.then_some(delivered);
+        let feedback = self.ecn_feedback(header, cumulative);
+        let marks = |delivered| self.ecn.marks(&feedback, delivered);
         self.recovery.on_ack(control, &acknowledgment, marks, &mut self.counters);
     }
 
@@ -183,8 +192,8 @@ impl Subflow {
     ) -> Option<Placement> {
         let mut placement = None;
         if segment.len > 0 {
-            if self.ecn.receives {
-                self.echo_marks(control, segment);
+            if self.ecn.is_negotiated() {
+                self.echo_marks(control, seq, segment);
             }
             self.measure_echo(control.now, segment);
             if !self.sack {
@@ -206,17 +215,6 @@ impl Subflow {
         }
         self.advance_close();
         placement
-    }
-
-    fn echo_marks(&mut self, control: &mut Control<'_>, segment: &Segment) {
-        if segment.header.ecn == Codepoint::Ce {
-            self.counters.ce_received += u64::from(segment.count);
-        }
-        let (echo, earlier_ece) = self.ecn.on_data(control, &segment.header);
-        if echo.flush_earlier && self.receiver.take_pending() {
-            self.pending.earlier_ack = Some((self.receiver.rcv_nxt(), earlier_ece));
-        }
-        self.receiver.ack_now |= echo.at_once;
     }
 
     /// A sender that paused inflates a sample, so the estimate rises by an eighth at most.

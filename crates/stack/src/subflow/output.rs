@@ -36,8 +36,9 @@ impl Subflow {
         {
             return header.map(|header| self.bare(header));
         }
-        // Data carries an acknowledgment but no SACK blocks, and is no duplicate ACK.
-        let needs_bare_ack = self.receiver.ack_now && self.receiver.has_sack_blocks();
+        // Data carries an acknowledgment but no SACK blocks or AccECN option, and is no duplicate ACK.
+        let needs_bare_ack =
+            self.receiver.ack_now && (self.receiver.has_sack_blocks() || self.ecn.needs_bare_ack());
         if !needs_bare_ack
             && let Some((range, rate)) = self.next_data(control, source, max_segments)
         {
@@ -64,7 +65,8 @@ impl Subflow {
         rcv_wnd: u64,
     ) -> ControlFlow<Option<Header>> {
         ControlFlow::Break(if let Some(seq) = self.pending.reset.take() {
-            Some(Header { seq, flags: Flags::RST, ..Header::default() })
+            let ecn = self.ecn.control_codepoint(control.policy());
+            Some(Header { seq, flags: Flags::RST, ecn, ..Header::default() })
         } else if self.state == State::Closed {
             None
         } else if self.state.is_opening() {

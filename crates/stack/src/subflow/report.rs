@@ -34,7 +34,8 @@ impl Subflow {
             entries_visited: self.entries_visited(),
             sack: negotiated && self.sack,
             timestamps: negotiated && self.timestamps.enabled,
-            ecn: negotiated && self.ecn.sends,
+            ecn: self.ecn.sends(),
+            accurate_ecn: self.ecn.is_accurate(),
             counters: self.counters,
             ..Info::default()
         }
@@ -50,9 +51,7 @@ impl Subflow {
 
     /// Why it runs without ECN, if it does.
     pub(crate) fn ecn_shortfall(&self) -> Option<Shortfall> {
-        let reason =
-            if self.ecn.fell_back { Shortfall::EcnUnanswered } else { Shortfall::EcnDeclined };
-        (self.has_run() && !self.ecn.sends).then_some(reason)
+        self.ecn.shortfall().filter(|_| self.has_run())
     }
 
     #[inline]

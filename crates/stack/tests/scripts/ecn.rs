@@ -1,7 +1,7 @@
 //! Explicit Congestion Notification: classic (RFC 3168), DCTCP (RFC 8257), and the one-sided DCTCP
 //! of Kato's thesis.
 
-use longhaul_stack::Config;
+use longhaul_stack::{Config, Connection, Shortfall};
 
 use crate::harness::*;
 
@@ -18,7 +18,9 @@ fn negotiated(algorithm: &str, segments: u32) -> Script {
 /// RFC 3168, 6.1.1.
 #[test]
 fn an_active_open_uses_ecn_only_if_the_answer_has_ece_alone() {
-    for (answer, codepoint) in [("ECE", "ect0"), ("", "none"), ("ECE CWR", "none")] {
+    for (answer, codepoint) in
+        [("ECE", "ect0"), ("", "none"), ("ECE CWR", "none"), ("AE ECE", "ect0")]
+    {
         let mut tcp = Script::connect(setup(willing()));
         tcp.expect("SYN ECE CWR ecn=none");
         tcp.write(100);
@@ -30,6 +32,7 @@ fn an_active_open_uses_ecn_only_if_the_answer_has_ece_alone() {
 #[test]
 fn a_passive_open_agrees_only_if_willing_and_asked_with_both_flags() {
     Script::accept(setup(willing()), "SYN ECE CWR").expect("SYN ECE -CWR ecn=none");
+    Script::accept(setup(willing()), "SYN AE ECE CWR").expect("SYN ace=1");
     Script::accept(setup(willing()), "SYN ECE").expect("SYN -ECE");
     Script::accept(setup(plain()), "SYN ECE CWR").expect("SYN -ECE");
 }
@@ -87,12 +90,69 @@ fn without_negotiation_marks_and_echoes_mean_nothing() {
 #[test]
 fn a_mark_is_echoed_until_cwr_and_a_marked_cwr_starts_again() {
     let mut tcp = negotiated("reno", 10);
-    tcp.receive("0..1000 ecn=ce");
-    tcp.exchange("1000..2000", "ack=2000 ECE");
-    tcp.receive("2000..3000");
+    tcp.exchange("0..1000 ecn=ce", "ack=1000 ECE");
+    tcp.receive("1000..2000 ecn=ect0");
+    tcp.exchange("2000..3000 ecn=ect1", "ack=3000 ECE");
     tcp.exchange("3000..4000 CWR ecn=ce", "ack=4000 ECE");
-    tcp.receive("4000..5000 CWR");
-    tcp.exchange("5000..6000", "ack=6000 -ECE");
+    tcp.exchange("4000..5000 CWR ecn=ect0", "ack=5000 -ECE");
+}
+
+/// RFC 3168, 6.1.3. Some senders put CWR on whatever packet leaves next.
+#[test]
+fn cwr_on_a_bare_ack_ends_the_echo() {
+    let mut tcp = negotiated("reno", 10);
+    tcp.exchange("0..1000 ecn=ce", "ack=1000 ECE");
+    tcp.exchange("CWR", "");
+    tcp.receive_merged(&["1000..2000 ecn=ect0", "2000..3000 ecn=ect0"]);
+    tcp.expect("ack=3000 -ECE");
+}
+
+/// As in Linux. The sender's cwnd may be one segment.
+#[test]
+fn a_first_mark_a_cwr_and_a_retransmission_are_acknowledged_at_once() {
+    for algorithm in ["reno", "dctcp"] {
+        let mut tcp = negotiated(algorithm, 10);
+        tcp.exchange("0..1000 ecn=ce", "ack=1000 ECE");
+        tcp.exchange("1000..2000 ecn=ce CWR", "ack=2000 ECE");
+        tcp.exchange("2000..3000 ecn=ect0 CWR", "ack=3000 -ECE");
+        tcp.exchange("3000..4000 ecn=none", "ack=4000");
+        tcp.exchange("4000..5000 ecn=none", "");
+    }
+}
+
+/// RFC 3168, 6.1.3 echoes marks on data only; RFC 8257, 3.6.
+#[test]
+fn marks_on_a_syn_a_syn_ack_or_a_bare_ack_are_not_echoed() {
+    for algorithm in ["reno", "dctcp"] {
+        let mut config = willing();
+        config.algorithm = algorithm.parse().unwrap();
+        let mut server = Script::accept(setup(config.clone()), "SYN ECE CWR ecn=ce");
+        server.expect("SYN ECE -CWR");
+        for mut tcp in [server, Script::established_with(config, "ECE ecn=ce")] {
+            tcp.receive("ack=0 ecn=ce");
+            tcp.write(100);
+            tcp.expect("0..100 -ECE -CWR ecn=ect0");
+        }
+    }
+}
+
+#[test]
+fn an_echo_that_later_acks_have_overtaken_is_no_signal() {
+    let mut tcp = negotiated("reno", 10);
+    tcp.send_flight(10_000);
+    tcp.receive_batch(&["ack=4000", "ack=2000 ECE"]);
+    assert_eq!(tcp.ssthresh(), None);
+}
+
+/// RFC 3168, 6.1.1: having once asked for ECN, a host stays bound to react.
+#[test]
+fn echoes_are_heeded_even_after_a_fallback() {
+    let mut tcp = Script::connect(setup(willing()));
+    tcp.expect("SYN ECE CWR");
+    tcp.expect_after(1_000, "SYN -ECE -CWR");
+    tcp.exchange("SYN ack=0 ECE mss=1000", "ack=0");
+    tcp.fill_window();
+    tcp.exchange("ack=6000 ECE", "10000..11000 CWR ecn=none");
 }
 
 /// RFC 3168, 6.1.5.
@@ -229,16 +289,44 @@ fn the_one_sided_sender_sets_cwr_and_the_original_does_not() {
 fn the_one_sided_receiver_delays_the_acknowledgment_of_cwr() {
     let mut tcp = negotiated("odctcp", 10);
     tcp.exchange("0..1000 ecn=ce", "ack=1000 ECE");
-    tcp.exchange("1000..2000 CWR", "");
-    tcp.exchange("2000..3000", "ack=3000 -ECE");
+    tcp.exchange("1000..2000 CWR ecn=ect0", "");
+    tcp.exchange("2000..3000 ecn=ect0", "ack=3000 -ECE");
 }
 
-/// RFC 3168, 6.1.1. A Linux peer would answer without ECN.
+/// RFC 8257, 3.6. A plain Linux listener would answer an ECN-capable SYN without ECN.
 #[test]
-fn the_syn_is_not_ecn_capable_even_if_every_other_packet_is() {
-    let mut config = willing();
-    config.algorithm = "odctcp".parse().unwrap();
-    Script::connect(setup(config)).expect("SYN ECE CWR ecn=none");
+fn dctcps_syn_is_ecn_capable_only_once_a_queue_may_have_dropped_it() {
+    for algorithm in ["dctcp", "odctcp"] {
+        let repeated = || {
+            let mut tcp =
+                Script::connect(setup(config(|c| c.algorithm = algorithm.parse().unwrap())));
+            tcp.expect("SYN ECE CWR ecn=none");
+            tcp.expect_after(1_000, "SYN ECE CWR ecn=ect0");
+            tcp
+        };
+        repeated().expect_after(2_000, "SYN -ECE -CWR ecn=none");
+        for (answer, shortfall) in [("ECE", None), ("", Some(Shortfall::EcnUnanswered))] {
+            let mut tcp = repeated();
+            tcp.exchange(&format!("SYN ack=0 {answer}"), "ack=0");
+            assert_eq!(tcp.connection.shortfalls().next(), shortfall);
+        }
+    }
+}
+
+/// RFC 8257, 3.6; RFC 3168, 6.1.1.
+#[test]
+fn only_dctcps_syn_ack_and_reset_are_ecn_capable_and_only_if_the_peer_asked() {
+    for (algorithm, flags, codepoint) in
+        [("dctcp", "ECE CWR", "ect0"), ("dctcp", "", "none"), ("reno", "ECE CWR", "none")]
+    {
+        let mut config = willing();
+        config.algorithm = algorithm.parse().unwrap();
+        let mut tcp = Script::accept(setup(config), &format!("SYN {flags}"));
+        tcp.expect(&format!("SYN ecn={codepoint}"));
+        tcp.receive("ack=0");
+        tcp.act(Connection::abort);
+        tcp.expect(&format!("RST ecn={codepoint}"));
+    }
 }
 
 /// Kato, 4.1 and 4.2.

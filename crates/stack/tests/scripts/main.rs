@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod accurate_ecn;
 mod acknowledging;
 mod closing;
 mod conformance;

@@ -159,6 +159,7 @@ impl Multipath {
         } else {
             self.add_bare_options(connection, index, &mut burst.header);
         }
+        connection.subflows[index].add_ecn_feedback(burst);
         if !burst.header.flags.contains(Flags::RST) {
             let window = connection.subflows[index].expressible_window(window);
             self.advertised = connection.incoming.received + window;

@@ -8,6 +8,8 @@
 //! | `SYN` `FIN` `RST` `PSH` `ECE` `CWR` | flags |
 //! | `ack=` `win=` `ecn=` | the acknowledgment, the raw window field, the IP codepoint |
 //! | `mss=` `wscale=` `sackok` `sack=a..b,c..d` | options |
+//! | `ace=` | AE, CWR and ECE as a number |
+//! | `acc0=e0b,ceb,e1b` `acc1=e1b,ceb,e0b` | the AccECN option, in either order and of any length |
 //! | `ts=` `echo=` | timestamps; ours are milliseconds since the script began |
 //! | `-ECE`, `-sack`, `-ack` | the flag or field is absent |
 //!

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use longhaul_stack::{Codepoint, Flags, Header, Segment, Timestamps};
+use longhaul_stack::{AccEcnOption, Codepoint, Flags, Header, Segment, Timestamps};
 
 use super::MSS;
 
@@ -70,6 +70,13 @@ fn set_option(header: &mut Header, key: &str, value: &str) {
         "mss" => header.mss = Some(value.parse().unwrap()),
         "wscale" => header.window_scale = Some(value.parse().unwrap()),
         "ecn" => header.ecn = CODEPOINTS.iter().find(|(name, _)| *name == value).unwrap().1,
+        "ace" => header.flags |= Flags::from_ace(value.parse().unwrap()),
+        "acc0" | "acc1" => {
+            let first = if key == "acc0" { Codepoint::Ect0 } else { Codepoint::Ect1 };
+            let counters: Vec<_> =
+                value.split_terminator(',').map(|it| number(it) as u32).collect();
+            header.accecn = Some(AccEcnOption::new(first, &counters));
+        }
         "ts" => timestamps(header).value = PEER_CLOCK.wrapping_add(number(value) as u32),
         "echo" => timestamps(header).echo = OUR_CLOCK.wrapping_add(number(value) as u32),
         "sack" => {
@@ -120,6 +127,12 @@ pub(super) fn describe(Segment { header, len, .. }: &Segment) -> String {
             format!("{}..{}", relative(left, PEER_ORIGIN), relative(right, PEER_ORIGIN))
         });
         words.push(format!("sack={}", blocks.collect::<Vec<_>>().join(",")));
+    }
+    words.push(format!("ace={}", header.flags.ace()));
+    if let Some(option) = header.accecn {
+        let order = option.counters().take(1).filter(|(of, _)| *of == Codepoint::Ect1).count();
+        let counters: Vec<_> = option.counters().map(|(_, value)| value.to_string()).collect();
+        words.push(format!("acc{order}={}", counters.join(",")));
     }
     let (codepoint, _) = CODEPOINTS.iter().find(|(_, value)| *value == header.ecn).unwrap();
     words.push(format!("ecn={codepoint}"));
