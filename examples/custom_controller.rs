@@ -18,7 +18,7 @@ use clap::Parser;
 use longhaul::cc::{
     self, Ack, Algorithm, Congestion, Context, Controller, Definition, Parameter, Response, Rounds,
 };
-use longhaul::{Config, Engine, Info, TcpStream};
+use longhaul::{Config, Datapath, Engine, Info, TcpStream};
 use longhaul_lab::{Channel, Loss, Scenario, Workload};
 use tokio::io::AsyncWriteExt;
 
@@ -64,6 +64,9 @@ struct Arguments {
     /// A TCP listener that reads what it is sent
     #[arg(long = "to", requires = "interface")]
     peer: Option<SocketAddr>,
+    /// How frames get to the NIC: xdp, offload or auto [default: LONGHAUL_DATAPATH, or auto]
+    #[arg(long, value_name = "NAME", requires = "interface")]
+    datapath: Option<Datapath>,
     /// Open connections without the consent of the host's firewall
     #[arg(long, requires = "interface")]
     bypass_firewall: bool,
@@ -87,6 +90,7 @@ async fn run() -> Outcome {
     match arguments.interface.zip(arguments.peer) {
         Some((interface, peer)) => {
             let builder = Engine::builder(interface).bypass_firewall(arguments.bypass_firewall);
+            let builder = arguments.datapath.into_iter().fold(builder, longhaul::Builder::datapath);
             send(arguments.cc, builder.spawn()?, peer, arguments.megabytes).await
         }
         None => compare([arguments.cc, "cubic".parse()?]),

@@ -22,7 +22,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use longhaul::{Cidr, Engine, TcpListener, TcpStream};
+use longhaul::{Cidr, Datapath, Engine, TcpListener, TcpStream};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -34,7 +34,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 const MOST_LINES: u32 = 1_000_000;
 
-/// Serves HTTP over AF_XDP: a greeting at /, and the numbers from 1 to N at /count/N.
+/// Serves HTTP over Longhaul: a greeting at /, and the numbers from 1 to N at /count/N.
 #[derive(Parser)]
 #[command(name = "http_server")]
 struct Arguments {
@@ -44,6 +44,9 @@ struct Arguments {
     /// An address of the stack's own, such as 10.0.0.2/24, outside the firewall [default: share the host's]
     #[arg(long, value_name = "CIDR")]
     addr: Option<Cidr>,
+    /// How frames get to the NIC: xdp, offload or auto [default: LONGHAUL_DATAPATH, or auto]
+    #[arg(long, value_name = "NAME")]
+    datapath: Option<Datapath>,
     /// Open connections without the consent of the host's firewall
     #[arg(long)]
     bypass_firewall: bool,
@@ -67,6 +70,9 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
     let tls = tls.transpose()?;
 
     let mut builder = Engine::builder(arguments.iface).bypass_firewall(arguments.bypass_firewall);
+    if let Some(datapath) = arguments.datapath {
+        builder = builder.datapath(datapath);
+    }
     if let Some(address) = arguments.addr {
         builder = builder.address(address);
     }

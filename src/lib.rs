@@ -1,4 +1,4 @@
-//! TCP in user space, over AF_XDP, with sockets that work like tokio's.
+//! TCP in user space, over AF_XDP or a packet socket, with sockets that work like tokio's.
 //!
 //! An [`Engine`] takes its own traffic from one interface and leaves the rest to the kernel.
 //! [`TcpStream`] and [`TcpListener`] are opened on it.
@@ -19,36 +19,30 @@
 //! Errors are [`std::io::Error`]s of the usual kinds. Inside is a [`SocketError`], a
 //! [`DeviceError`], [`Stopped`] or [`Undelivered`], for those who downcast.
 //!
-//! It needs Linux 5.10 or later, and root or the capabilities `CAP_NET_RAW`, `CAP_NET_ADMIN`,
-//! `CAP_BPF`, `CAP_PERFMON` and `CAP_IPC_LOCK`. The manual is in the package's `docs` directory.
-
-#![cfg_attr(
-    not(feature = "af-xdp"),
-    allow(dead_code, unused_imports, reason = "only AF_XDP has groups")
-)]
+//! It needs Linux 5.10 or later, and `CAP_NET_RAW`. The AF_XDP [`Datapath`] also needs
+//! `CAP_NET_ADMIN`, `CAP_BPF`, `CAP_PERFMON` and `CAP_IPC_LOCK`. The manual is in the package's `docs`
+//! directory.
 
 #[doc(hidden)]
 pub mod backend;
 mod engine;
 mod handover;
 mod listener;
+mod live;
 mod stream;
-#[cfg(feature = "af-xdp")]
-mod xdp;
 
 pub use engine::{Engine, Undelivered};
 pub use handover::{Statistics, Stopped};
 pub use listener::TcpListener;
+pub use live::Builder;
 pub use longhaul_cc as cc;
+pub use longhaul_netdev::{Datapath, Error as DeviceError, Mode, Statistics as DeviceStatistics};
 pub use longhaul_stack::{
     Cidr, CidrError, Config, Counters, Direction, Failure, Fallback, HostStats, Info, Instant,
     Keepalive, LossDetection, MptcpStatus, Observer, PathError, Shortfall, SocketError, Span,
     State, TraceSample,
 };
-pub use longhaul_xdp_io::{Error as DeviceError, Mode, Statistics as DeviceStatistics};
 pub use stream::{ReadHalf, ReuniteError, TcpStream, WriteHalf};
-#[cfg(feature = "af-xdp")]
-pub use xdp::Builder;
 
 /// Compiles the manual's Rust as tests.
 #[cfg(doctest)]

@@ -9,9 +9,6 @@ const SOURCE: &str = "bpf/redirect.c";
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");
     println!("cargo::rerun-if-env-changed=CLANG");
-    if env::var_os("CARGO_FEATURE_AF_XDP").is_none() {
-        return;
-    }
     let clang = env::var("CLANG").unwrap_or_else(|_| "clang".into());
     let object = PathBuf::from(env::var_os("OUT_DIR").expect("set by cargo")).join("redirect.o");
     let target = match env::var("CARGO_CFG_TARGET_ENDIAN").as_deref() {

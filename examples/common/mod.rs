@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use longhaul::cc::Algorithm;
-use longhaul::{Cidr, Config, Engine, Info, MptcpStatus, Shortfall, TcpStream};
+use longhaul::{Cidr, Config, Datapath, Engine, Info, MptcpStatus, Shortfall, TcpStream};
 use recorder::Recorder;
 
 /// How often a transfer is checked for what its algorithm lacks.
@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// The router, for an address of the stack's own
     #[arg(long, value_name = "IP", requires = "addr")]
     gateway: Option<IpAddr>,
+    /// How frames get to the NIC: xdp, offload or auto [default: LONGHAUL_DATAPATH, or auto]
+    #[arg(long, value_name = "NAME")]
+    datapath: Option<Datapath>,
     /// Open connections without the consent of the host's firewall
     #[arg(long)]
     bypass_firewall: bool,
@@ -46,7 +49,7 @@ pub(crate) struct Options {
     /// Negotiate Multipath TCP, as an algorithm with subflows does anyway
     #[arg(long)]
     mptcp: bool,
-    /// Fail unless the driver grants zero-copy mode
+    /// Take AF_XDP, and fail unless the driver grants it zero-copy mode
     #[arg(long)]
     zero_copy: bool,
     /// Record the connection's window, RTT and more, for plotting
@@ -76,6 +79,9 @@ impl Options {
         let mut builder = Engine::builder(&self.iface)
             .require_zero_copy(self.zero_copy)
             .bypass_firewall(self.bypass_firewall);
+        if let Some(datapath) = self.datapath {
+            builder = builder.datapath(datapath);
+        }
         if let Some(address) = self.addr {
             builder = builder.address(address);
         }
@@ -158,6 +164,7 @@ impl Session {
                 "mptcp_fallback": fallback(&info),
                 "subflows": subflows(&info),
                 "joins_failed": info.joins_failed,
+                "datapath": mode.datapath.name(),
                 "native_xdp": mode.native,
                 "zero_copy": mode.zero_copy,
             });

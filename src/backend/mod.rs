@@ -9,8 +9,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use longhaul_netdev::{Mode, Statistics};
 use longhaul_stack::{Device, Host, Instant, StreamId};
-use longhaul_xdp_io::{Mode, Statistics};
 
 /// The stack, on any back end.
 pub type Stack = Host<Box<dyn Nic>>;

@@ -133,7 +133,6 @@ impl Core {
             }
             Request::CloseListener(_) | Request::Stream(..) | Request::Release(_) => {}
             Request::Statistics(reply) => drop(reply.send(Ok(self.statistics()))),
-            #[cfg(feature = "af-xdp")]
             Request::Link { up } => {
                 self.link_up = up;
                 self.stack.set_link_up(now, up);

@@ -12,7 +12,7 @@ static ENGINES: Mutex<Vec<(u32, Weak<Driver>)>> = Mutex::new(Vec::new());
 
 pub(super) fn register(driver: &Arc<Driver>) {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| longhaul_xdp_io::at_exit(end_engines));
+    HOOK.call_once(|| longhaul_netdev::sys::at_exit(end_engines));
     let mut engines = ENGINES.lock().unwrap_or_else(PoisonError::into_inner);
     engines.retain(|(_, driver)| driver.strong_count() > 0);
     engines.push((process::id(), Arc::downgrade(driver)));

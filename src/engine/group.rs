@@ -6,18 +6,21 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use longhaul_netdev::Share;
 use longhaul_stack::wire::Received;
 use longhaul_stack::{Identity, Siblings};
-use longhaul_xdp_io::{Rss, Share};
 
 use crate::handover::{Inbox, Request};
+
+/// The queue for segments from one end to the other, if that can be known.
+pub(crate) type Steering = Box<dyn Fn(SocketAddr, SocketAddr) -> Option<u32> + Send + Sync>;
 
 pub(crate) struct Group {
     inboxes: Vec<Arc<Inbox>>,
     /// Which engines have delivered what they could. Each still serves its queues until all have.
     done: Vec<AtomicBool>,
     owners: RwLock<HashMap<Identity, usize>>,
-    rss: Option<Rss>,
+    steering: Option<Steering>,
 }
 
 /// One engine's place in its group.
@@ -32,14 +35,15 @@ impl Group {
         Self::members(1, None).next().expect("there is one")
     }
 
-    pub(crate) fn members(count: usize, rss: Option<Rss>) -> impl Iterator<Item = Member> {
-        // An engine that the hash never reaches would find no port to connect from.
-        let rss = rss.filter(|rss| (0..count).all(|index| rss.reaches(Share::new(index, count))));
+    pub(crate) fn members(
+        count: usize,
+        steering: Option<Steering>,
+    ) -> impl Iterator<Item = Member> {
         let group = Arc::new(Self {
             inboxes: (0..count).map(|_| Arc::default()).collect(),
             done: (0..count).map(|_| AtomicBool::new(false)).collect(),
             owners: RwLock::default(),
-            rss,
+            steering,
         });
         (0..count).map(move |index| Member { group: group.clone(), index })
     }
@@ -73,7 +77,7 @@ impl Member {
 
     /// Whether the NIC will give this engine the segments from `remote`, if that can be known.
     pub(crate) fn is_steered_here(&self, local: SocketAddr, remote: SocketAddr) -> Option<bool> {
-        Some(self.share().includes(self.group.rss.as_ref()?.queue(remote, local)?))
+        Some(self.share().includes(self.group.steering.as_ref()?(remote, local)?))
     }
 
     /// Notes that this engine has nothing left to deliver, and says whether that holds for all.

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
+use longhaul_netdev::Mode;
 use longhaul_stack::{Capture, Host, HostConfig, Instant};
-use longhaul_xdp_io::Mode;
 use tokio::runtime;
 use tokio::task::JoinHandle;
 
@@ -22,7 +22,7 @@ pub use closing::Undelivered;
 use core::Core;
 use driver::Driver;
 pub(crate) use driver::Pace;
-pub(crate) use group::{Group, Member};
+pub(crate) use group::{Group, Member, Steering};
 
 use crate::backend::Backend;
 use crate::handover::{Inbox, Request, Statistics};
@@ -105,7 +105,7 @@ impl Engine {
         &self.all.0[self.index]
     }
 
-    /// The XDP mode that the driver granted.
+    /// The data path in use, and the XDP mode that the driver granted.
     pub fn mode(&self) -> Mode {
         self.handle().mode
     }

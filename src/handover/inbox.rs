@@ -39,7 +39,6 @@ pub(crate) enum Request {
     Stream(Arc<Mailbox>, Action),
     Release(Arc<Mailbox>),
     Statistics(Reply<Statistics>),
-    #[cfg(feature = "af-xdp")]
     Link {
         up: bool,
     },
@@ -71,7 +70,7 @@ impl Drop for Registration {
 #[non_exhaustive]
 pub struct Statistics {
     /// Those of the AF_XDP sockets.
-    pub device: longhaul_xdp_io::Statistics,
+    pub device: longhaul_netdev::Statistics,
     /// Those of the stack, among them the frames it dropped and why.
     pub stack: HostStats,
     /// Connections that exist now, closing ones included.

@@ -6,8 +6,9 @@ use std::net::{Ipv4Addr, UdpSocket};
 use std::time::Duration;
 
 use longhaul::{Config, Engine};
+use longhaul_netdev::{Interface, Traffic};
 use longhaul_testbed::{INTERFACE, Network};
-use longhaul_xdp_io::{Device, DeviceConfig, Interface, Program, Survey, Traffic};
+use longhaul_xdp_io::{Device, DeviceConfig, Program, Survey};
 use tokio::time::sleep;
 
 use crate::frames::{Calls, await_every_buffer, await_transmitted, both_ways, exercise};

@@ -2,11 +2,13 @@
 
 use std::io;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
+use longhaul_netdev::{Claim, Error, Interface, Traffic};
 use longhaul_testbed::{End, INTERFACE, Network, pin_to_core};
-use longhaul_xdp_io::{Claim, Device, DeviceConfig, Error, Interface, Program, Traffic};
+use longhaul_xdp_io::{Device, DeviceConfig, Program};
 
 use crate::cores;
 use crate::ends::join;
@@ -44,7 +46,7 @@ fn open(end: &End, core: usize) -> Result<(Claim, Device), Error> {
     pin_to_core(core);
     let program = Program::attach(Interface::by_name(INTERFACE)?, Traffic::Claimed)?;
     let device = Device::open(&program, &DeviceConfig::default())?;
-    Ok((Claim::address(&program, end.spare_v4())?, device))
+    Ok((Claim::address(Arc::new(program.clone()), end.spare_v4(), 0)?, device))
 }
 
 fn send(device: &mut Device, destination: IpAddr, duration: Duration) -> Result<(), Error> {

@@ -11,6 +11,11 @@ pub fn on_nics() -> bool {
     Cable::leftmost() != Cable::Veth
 }
 
+/// Whether the tests are being run for the offload path. Then veth keeps its offloads.
+pub fn on_offload_path() -> bool {
+    std::env::var_os("LONGHAUL_DATAPATH").is_some_and(|name| name == "offload")
+}
+
 /// A namespace, and the name that an interface is to have there.
 type Plug<'a> = (&'a Namespace, &'a str);
 
@@ -39,7 +44,8 @@ impl Cable {
                     far.1,
                     far.0.path()
                 ));
-                "ethtool -K $IF tx off".to_owned()
+                // AF_XDP would take the checksums that veth leaves unfinished for bad ones.
+                if on_offload_path() { "" } else { "ethtool -K $IF tx off" }.to_owned()
             }
             Self::Nics(nics) => {
                 for (nic, (namespace, name)) in nics.iter().zip([near, far]) {

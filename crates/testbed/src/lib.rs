@@ -11,7 +11,7 @@ mod network;
 
 use std::io::Write;
 
-pub use cable::on_nics;
+pub use cable::{on_nics, on_offload_path};
 pub use namespace::Namespace;
 pub use network::{End, INTERFACE, Network};
 

@@ -7,7 +7,7 @@ use crate::cable::Cable;
 /// The name of the interface at each [`End`].
 pub const INTERFACE: &str = "eth0";
 
-/// Two hosts, joined directly or through a router. Links have MTU 1500 and finish their checksums.
+/// Two hosts, joined directly or through a router. Links have MTU 1500.
 #[derive(Clone, Debug)]
 pub struct Network {
     /// One host.
@@ -55,7 +55,7 @@ impl Network {
             end.assign(&router, side, ROUTER);
             // Without segmentation offload the router drops packets, not 64 KiB bundles.
             end.shell(&format!(
-                "ethtool -K {INTERFACE} gso off
+                "ethtool -K {INTERFACE} gso off tso off
                  ip route add default via {}
                  ip route add default via {}",
                 end.gateway_v4(),

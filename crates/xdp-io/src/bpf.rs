@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use libbpf_rs::libbpf_sys;
 
-use crate::sys::check;
+use longhaul_netdev::sys::check;
 
 #[derive(Default)]
 pub(crate) struct XdpState {

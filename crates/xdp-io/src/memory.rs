@@ -107,7 +107,7 @@ impl Driver {
             sent: 0,
             drops: 0,
         };
-        let mode = Mode { native: true, zero_copy, multi_buffer };
+        let mode = Mode::xdp(true, zero_copy, multi_buffer);
         Ok(Device::new(rings::Rings::Memory(rings), layout, mode, self.mtu))
     }
 }

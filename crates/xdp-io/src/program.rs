@@ -1,11 +1,13 @@
 use std::io;
+use std::net::IpAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use libbpf_rs::libbpf_sys::{BPF_F_XDP_HAS_FRAGS, XDP_FLAGS_DRV_MODE, XDP_FLAGS_SKB_MODE};
 use libbpf_rs::{MapCore, MapFlags, MapHandle, Object, ObjectBuilder};
+use longhaul_netdev::{Arrival, Firewall, Interface, Key, Syn, Tap, Traffic};
 
-use crate::{Error, Firewall, Interface, bpf, layout};
+use crate::{Error, bpf, layout, sys};
 
 /// libbpf reads the object in place, and so needs it aligned.
 #[repr(align(8))]
@@ -14,18 +16,9 @@ static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR")
 
 /// How many SYNs' arrivals are remembered: more than can wait for us in the firewall's sockets.
 const ARRIVALS: u32 = 1 << 15;
-
-/// Which frames a [`Program`] takes from the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Traffic {
-    /// Those that a live [`Claim`](crate::Claim) covers.
-    Claimed,
-    /// The same, but SYNs to a claimed port are left to the [`Firewall`].
-    Firewalled,
-    /// All of them, for any hardware address. This cuts the kernel off from the interface.
-    Everything,
-}
+/// The values in the program's map of claims.
+const EVERY_PACKET: u8 = 1;
+const ALL_BUT_SYNS: u8 = 2;
 
 /// Our XDP program on one interface. It is detached when the last clone, device and claim are
 /// dropped, or when the process ends in any way.
@@ -41,6 +34,7 @@ struct Attached {
     takes_chains: bool,
     claims: MapHandle,
     sockets: MapHandle,
+    arrivals: MapHandle,
     firewall: Option<Arc<Firewall>>,
 }
 
@@ -48,14 +42,9 @@ impl Program {
     /// Attaches in native mode, or else in generic mode. Frames go on to the kernel until a
     /// [`Device`](crate::Device) is open.
     pub fn attach(interface: Interface, traffic: Traffic) -> Result<Self, Error> {
-        if !interface.up {
-            return Err(Error::LinkDown { interface: interface.name });
-        }
-        if !interface.carrier {
-            return Err(Error::NoCarrier { interface: interface.name });
-        }
-        if let Some(error) = Error::missing_capability() {
-            return Err(error);
+        interface.check_link()?;
+        if let Some(missing) = sys::missing_capabilities() {
+            return Err(Error::MissingCapability { missing });
         }
         let firewalled = traffic == Traffic::Firewalled;
         let arrivals = if firewalled { ARRIVALS } else { 1 };
@@ -78,10 +67,8 @@ impl Program {
             let map = object.maps().find(|map| map.name() == name).expect("built in");
             MapHandle::try_from(&map).map_err(during("keep an XDP map"))
         };
-        let (claims, sockets) = (map("claims")?, map("sockets")?);
-        let firewall = firewalled
-            .then(|| Firewall::open(&interface, map("arrivals")?).map(Arc::new))
-            .transpose()?;
+        let (claims, sockets, arrivals) = (map("claims")?, map("sockets")?, map("arrivals")?);
+        let firewall = firewalled.then(|| Firewall::open(&interface).map(Arc::new)).transpose()?;
         Ok(Self(Arc::new(Attached {
             _link: link,
             _promiscuous,
@@ -90,18 +77,9 @@ impl Program {
             takes_chains,
             claims,
             sockets,
+            arrivals,
             firewall,
         })))
-    }
-
-    /// The interface that it is attached to.
-    pub fn interface(&self) -> &Interface {
-        &self.0.interface
-    }
-
-    /// The way through the host's firewall, for [`Traffic::Firewalled`].
-    pub fn firewall(&self) -> Option<&Arc<Firewall>> {
-        self.0.firewall.as_ref()
     }
 
     pub(crate) fn is_native(&self) -> bool {
@@ -113,15 +91,67 @@ impl Program {
         self.0.takes_chains
     }
 
-    pub(crate) fn claims(&self) -> &MapHandle {
-        &self.0.claims
-    }
-
     /// Sends a queue's frames to `socket` until that is closed.
     pub(crate) fn serve(&self, queue: u32, socket: BorrowedFd<'_>) -> Result<(), Error> {
         let (key, value) = (queue.to_ne_bytes(), socket.as_raw_fd().to_ne_bytes());
         self.0.sockets.update(&key, &value, MapFlags::ANY).map_err(during("register a socket"))
     }
+}
+
+impl Tap for Program {
+    fn interface(&self) -> &Interface {
+        &self.0.interface
+    }
+
+    fn firewall(&self) -> Option<&Arc<Firewall>> {
+        self.0.firewall.as_ref()
+    }
+
+    fn arrival(&self, syn: &Syn<'_>) -> Option<Arrival> {
+        // `struct syn` and `struct arrival`.
+        let mut key = [0; 36];
+        for (index, end) in [syn.source, syn.destination].into_iter().enumerate() {
+            key[16 * index..][..16].copy_from_slice(&mapped(end.ip()));
+            key[32 + 2 * index..][..2].copy_from_slice(&end.port().to_be_bytes());
+        }
+        let value = self.0.arrivals.lookup(&key, MapFlags::ANY).ok()??;
+        let [a, b, c, d, macs @ ..]: [u8; 16] = value.try_into().ok()?;
+        Some(Arrival { queue: u32::from_ne_bytes([a, b, c, d]), macs })
+    }
+
+    fn insert(&self, key: Key) -> Result<(), Error> {
+        let taken = if self.firewall().is_some() { ALL_BUT_SYNS } else { EVERY_PACKET };
+        self.0
+            .claims
+            .update(&claim(key), &[taken], MapFlags::NO_EXIST)
+            .map_err(during("claim traffic"))
+    }
+
+    fn remove(&self, key: Key) {
+        // Deleting fails only for a key that is absent already.
+        let _ = self.0.claims.delete(&claim(key));
+    }
+
+    fn only_copies(&self) -> bool {
+        false
+    }
+}
+
+/// `struct address` in the XDP program.
+fn mapped(address: IpAddr) -> [u8; 16] {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
+    }
+}
+
+/// `struct claim` in the XDP program.
+fn claim(Key { address, port, vlan }: Key) -> [u8; 20] {
+    let mut key = [0; 20];
+    key[..16].copy_from_slice(&mapped(address));
+    key[16..18].copy_from_slice(&port.to_be_bytes());
+    key[18..].copy_from_slice(&vlan.to_be_bytes());
+    key
 }
 
 fn load(queues: u32, arrivals: u32, takes_chains: bool) -> libbpf_rs::Result<Object> {
@@ -154,7 +184,7 @@ fn link(program: BorrowedFd<'_>, interface: &Interface) -> Result<(OwnedFd, bool
     })
 }
 
-pub(crate) fn during(action: &'static str) -> impl Fn(libbpf_rs::Error) -> Error {
+fn during(action: &'static str) -> impl Fn(libbpf_rs::Error) -> Error {
     move |cause| Error::System { action, cause: io::Error::other(format!("{cause:#}")) }
 }
 

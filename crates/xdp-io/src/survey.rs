@@ -1,20 +1,24 @@
 //! What an interface and this process offer AF_XDP, found out without changing anything.
 
+use longhaul_netdev::Interface;
+use longhaul_netdev::sys::{self, Setting};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
+use crate::Error;
 use crate::bpf::{self, XdpState};
 use crate::layout::{self, Binding, ETHERNET_HEADER, Layout};
 use crate::quirks::Quirks;
-use crate::sys::{self, Setting};
-use crate::{Error, Interface};
+use crate::sys::missing_capabilities;
 
 /// The first kernel with `XDP_USE_SG`.
 const CHAINING_KERNEL: [u32; 2] = [6, 6];
 /// The first kernel whose drivers declare their XDP features.
 const DECLARING_KERNEL: [u32; 2] = [6, 3];
+/// Those that had zero-copy before drivers declared it, in every kernel since 5.10.
+const ZERO_COPY_DRIVERS: [&str; 4] = ["i40e", "ice", "ixgbe", "mlx5_core"];
 // `enum ethtool_flags`.
 const FLAG_VLAN_STRIPPING: u32 = 1 << 8;
 const FLAG_LARGE_RECEIVE: u32 = 1 << 15;
@@ -47,7 +51,9 @@ pub struct Survey {
     pub strips_vlan_tags: Option<bool>,
     /// The longest IP packet that a device with the default settings carries.
     pub usable_mtu: usize,
-    /// Whether such a device spreads a packet over [several buffers](crate::Mode::multi_buffer).
+    /// Whether that is the interface's MTU.
+    pub carries_mtu: bool,
+    /// Whether such a device spreads a packet over [several buffers](longhaul_netdev::Mode::multi_buffer).
     pub multi_buffer: bool,
     /// Whether the driver declares that for native XDP.
     pub native_multi_buffer: bool,
@@ -97,6 +103,7 @@ impl Survey {
             large_receive: flags.map(|words| words[1] & FLAG_LARGE_RECEIVE != 0),
             strips_vlan_tags: flags.map(|words| words[1] & FLAG_VLAN_STRIPPING != 0),
             usable_mtu: interface.mtu.min(layout.frame_capacity - ETHERNET_HEADER),
+            carries_mtu: interface.mtu + ETHERNET_HEADER <= layout.frame_capacity,
             multi_buffer,
             native_multi_buffer: xdp.declares(XdpState::RECEIVE_CHAINS),
             zero_copy_multi_buffer: xdp.zero_copy_chain as usize >= links.max(2),
@@ -104,13 +111,24 @@ impl Survey {
             umem_bytes: layout.umem_bytes() as u64,
             copy_mode_umem_bytes: plan(false)?.umem_bytes() as u64,
             locked_memory_limit: locked_memory_limit(),
-            missing_capabilities: match Error::missing_capability() {
-                Some(Error::MissingCapability { missing }) => Some(missing),
-                _ => None,
-            },
+            missing_capabilities: missing_capabilities(),
             driver,
             kernel,
         })
+    }
+
+    /// Whether zero-copy is to be expected at the whole MTU. Attaching an XDP program resets many
+    /// NICs' links, so only then is it worth trying.
+    pub fn expects_zero_copy(&self) -> bool {
+        let known = || ZERO_COPY_DRIVERS.iter().any(|name| self.driver.as_deref() == Some(name));
+        self.zero_copy.unwrap_or_else(known)
+            && self.has_af_xdp == Some(true)
+            && self.missing_capabilities.is_none()
+            && self.program.is_none()
+            && self.locked_memory_limit.is_none_or(|limit| limit >= self.umem_bytes)
+            && !self.doubtful_mtu
+            && self.carries_mtu
+            && (self.zero_copy_multi_buffer || !self.multi_buffer)
     }
 
     /// The kernel's major and minor version.

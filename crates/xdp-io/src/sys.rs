@@ -1,46 +1,16 @@
-//! The system calls that neither xsk-rs nor rustix wraps.
+//! The socket options that neither xsk-rs nor rustix wraps, and what AF_XDP needs of the process.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use longhaul_netdev::sys::{get_option, set_option};
+use rustix::thread::CapabilitySet;
 
 const XDP_MAX_TX_SKB_BUDGET: i32 = 9;
-const ETHTOOL_GRXFH: u32 = 0x29;
-const ETHTOOL_GCHANNELS: u32 = 0x3c;
-const ETHTOOL_GRSSH: u32 = 0x46;
-
-pub(crate) fn check(result: i32) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-fn set_option<T>(socket: BorrowedFd<'_>, level: i32, name: i32, value: T) -> io::Result<()> {
-    let (value, length) = ((&raw const value).cast(), size_of::<T>() as libc::socklen_t);
-    // SAFETY: the kernel reads `length` bytes, which `value` points to.
-    check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, length) })
-}
-
-/// Keeps an interface promiscuous until the returned socket, which receives nothing, is closed.
-pub(crate) fn hold_promiscuous(interface: u32) -> io::Result<OwnedFd> {
-    let socket = socket_with(AddressFamily::PACKET, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
-    let request = libc::packet_mreq {
-        mr_ifindex: interface as i32,
-        mr_type: libc::PACKET_MR_PROMISC as u16,
-        mr_alen: 0,
-        mr_address: [0; 8],
-    };
-    set_option(socket.as_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, request)?;
-    Ok(socket)
-}
 
 /// Sets how many frames one system call may send in copy mode. Older kernels refuse.
 pub(crate) fn set_transmit_budget(socket: BorrowedFd<'_>, frames: u32) -> io::Result<()> {
     set_option(socket, libc::SOL_XDP, XDP_MAX_TX_SKB_BUDGET, frames)
-}
-
-/// Sets how many bytes may wait in the driver in copy mode, whatever `net.core.wmem_max` says.
-pub(crate) fn force_send_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
-    set_option(socket, libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, bytes)
 }
 
 /// Above zero, each `recv` runs the queue's driver.
@@ -48,146 +18,33 @@ pub(crate) fn set_busy_poll(socket: BorrowedFd<'_>, microseconds: u32) -> io::Re
     set_option(socket, libc::SOL_SOCKET, libc::SO_BUSY_POLL, microseconds)
 }
 
-/// Sets a socket's receive buffer, whatever `net.core.rmem_max` says.
-pub(crate) fn force_receive_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
-    set_option(socket, libc::SOL_SOCKET, libc::SO_RCVBUFFORCE, bytes)
-}
-
-pub(crate) fn bind_to_interface(socket: BorrowedFd<'_>, interface: u32) -> io::Result<()> {
-    set_option(socket, libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX, interface)
-}
-
-/// Replaces the socket's classic BPF filter.
-pub(crate) fn attach_filter(
-    socket: BorrowedFd<'_>,
-    program: &[libc::sock_filter],
-) -> io::Result<()> {
-    // The kernel copies that many statements, and writes none.
-    let program =
-        libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-    set_option(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, program)
-}
-
-/// Has a raw socket send our IP headers, and tell about those that it receives.
-pub(crate) fn use_whole_packets(socket: BorrowedFd<'_>, ipv6: bool) -> io::Result<()> {
-    use libc::{IPV6_HDRINCL, IPV6_RECVHOPLIMIT, IPV6_RECVPKTINFO, IPV6_RECVTCLASS};
-    let (level, names): (_, &[_]) = match ipv6 {
-        true => {
-            (libc::SOL_IPV6, &[IPV6_HDRINCL, IPV6_RECVPKTINFO, IPV6_RECVTCLASS, IPV6_RECVHOPLIMIT])
-        }
-        false => (libc::SOL_IP, &[libc::IP_HDRINCL, libc::IP_PKTINFO]),
-    };
-    names.iter().try_for_each(|name| set_option(socket, level, *name, 1))
-}
-
 pub(crate) fn is_zero_copy(socket: BorrowedFd<'_>) -> io::Result<bool> {
-    let (mut flags, mut length) = (0_u32, 4);
-    let (socket, value) = (socket.as_raw_fd(), (&raw mut flags).cast());
-    // SAFETY: the kernel writes at most `length` bytes, which `value` points to.
-    check(unsafe {
-        libc::getsockopt(socket, libc::SOL_XDP, libc::XDP_OPTIONS, value, &mut length)
-    })?;
+    let [flags] = get_option(socket, libc::SOL_XDP, libc::XDP_OPTIONS)?;
     Ok(flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
 }
 
-/// The numbers of RX and TX queues in use, as `ethtool -l` reports them.
-pub(crate) fn channels(interface: &str) -> io::Result<[u32; 2]> {
-    // `struct ethtool_channels`: the command, four maxima, then the RX, TX, other and combined counts.
-    let mut channels = [ETHTOOL_GCHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
-    // SAFETY: that is the whole structure.
-    unsafe { ethtool_request(interface, &mut channels) }?;
-    Ok([channels[5] + channels[8], channels[6] + channels[8]])
-}
-
-/// What `ethtool -x` reports.
-pub(crate) struct FlowHash {
-    pub key: Vec<u8>,
-    pub table: Vec<u32>,
-    pub function: u8,
-    /// Nonzero if the input is changed before hashing, as for a symmetric hash.
-    pub transform: u8,
-}
-
-pub(crate) fn flow_hash(interface: &str) -> io::Result<FlowHash> {
-    // `struct ethtool_rxfh`: command, context, table entries, key bytes, function and transform,
-    // a reserved word; then the table and the key.
-    const HEADER: usize = 6;
-    let mut words = vec![0; HEADER];
-    words[0] = ETHTOOL_GRSSH;
-    // SAFETY: with both sizes zero the kernel writes only the header, to report them.
-    unsafe { ethtool_request(interface, &mut words) }?;
-    let (entries, key_len) = (words[2] as usize, words[3] as usize);
-    words.truncate(4);
-    words.resize(HEADER + entries + key_len.div_ceil(4), 0);
-    // SAFETY: there is room for the sizes given, and the kernel refuses any others.
-    unsafe { ethtool_request(interface, &mut words) }?;
-    let [function, transform, ..] = words[4].to_ne_bytes();
-    let (table, key) = words[HEADER..].split_at(entries);
-    let key = key.iter().flat_map(|word| word.to_ne_bytes()).take(key_len).collect();
-    Ok(FlowHash { key, table: table.to_vec(), function, transform })
-}
-
-/// The header fields that go into the hash of this kind of flow, as `ethtool -n` reports them.
-pub(crate) fn hashed_fields(interface: &str, flow_type: u32) -> io::Result<u64> {
-    // `struct ethtool_rxnfc`: command, flow type, 64 bits of answer, and fields for other commands.
-    let mut words = [0; 48];
-    (words[0], words[1]) = (ETHTOOL_GRXFH, flow_type);
-    // SAFETY: that is the whole structure, and this command has no list after it.
-    unsafe { ethtool_request(interface, &mut words) }?;
-    let bytes = [words[2].to_ne_bytes(), words[3].to_ne_bytes()];
-    Ok(u64::from_ne_bytes(bytes.as_flattened().as_chunks().0[0]))
-}
-
-/// The ethtool commands of a survey. Each only reads.
-#[derive(Clone, Copy)]
-pub(crate) enum Setting {
-    Link = 0x01,
-    Driver = 0x03,
-    Rings = 0x10,
-    Flags = 0x25,
-}
-
-/// The structure that an ethtool command fills in, as words.
-pub(crate) fn ethtool(interface: &str, setting: Setting) -> io::Result<[u32; 49]> {
-    let mut words = [0; 49];
-    words[0] = setting as u32;
-    // SAFETY: the longest of these structures, `ethtool_drvinfo`, has 196 bytes.
-    unsafe { ethtool_request(interface, &mut words) }?;
-    Ok(words)
-}
-
-/// The driver's name, and the NIC's address on its bus.
-pub(crate) fn driver_and_bus(interface: &str) -> (Option<String>, Option<String>) {
-    let Ok(words) = ethtool(interface, Setting::Driver) else { return (None, None) };
-    // `struct ethtool_drvinfo`: the command, then texts of 32 bytes each.
-    (text(&words[1..9]), text(&words[25..33]))
-}
-
-fn text(words: &[u32]) -> Option<String> {
-    let bytes = words.iter().flat_map(|word| word.to_ne_bytes()).take_while(|byte| *byte != 0);
-    Some(bytes.map(char::from).collect::<String>()).filter(|text| !text.is_empty())
-}
-
-/// Runs the ethtool command in `words[0]`.
-///
-/// # Safety
-/// `words` must have room for all that this command makes the kernel write.
-unsafe fn ethtool_request(interface: &str, words: &mut [u32]) -> io::Result<()> {
-    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-    let mut request = libc::ifreq {
-        ifr_name: [0; libc::IFNAMSIZ],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: words.as_mut_ptr().cast() },
-    };
-    for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(interface.bytes()) {
-        *slot = byte as libc::c_char;
+/// The system error behind one of xsk-rs's.
+pub(crate) fn os_error(error: &dyn std::error::Error) -> io::Error {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    match cause.and_then(io::Error::raw_os_error) {
+        Some(code) => io::Error::from_raw_os_error(code),
+        None => io::Error::other(error.to_string()),
     }
-    // SAFETY: the request has a terminated name, and the caller vouches for the room.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) })
 }
 
-/// Has `handler` run when the process exits, by returning from `main` or by `process::exit`.
-pub fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: a safe function that takes nothing is sound to call at any time, and cannot unwind.
-    let refused = unsafe { libc::atexit(handler) } != 0;
-    assert!(!refused, "out of memory");
+/// Names the capabilities that this thread lacks, if it lacks any.
+pub(crate) fn missing_capabilities() -> Option<String> {
+    let held = rustix::thread::capabilities(None).ok()?.effective;
+    let needed = [
+        ("CAP_NET_RAW", CapabilitySet::NET_RAW),
+        ("CAP_NET_ADMIN", CapabilitySet::NET_ADMIN),
+        ("CAP_BPF", CapabilitySet::BPF | CapabilitySet::SYS_ADMIN),
+        // The verifier allows arithmetic on packet pointers only with this one.
+        ("CAP_PERFMON", CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN),
+    ];
+    let missing: Vec<_> = needed
+        .into_iter()
+        .filter_map(|(name, any_of)| (!held.intersects(any_of)).then_some(name))
+        .collect();
+    (!missing.is_empty()).then(|| missing.join(", "))
 }

@@ -11,7 +11,7 @@ use tokio::runtime;
 use super::{address, host_config};
 use crate::backend::{Backend, OwnAddresses};
 use crate::engine::{Group, Handle, Handles, Pace};
-use crate::xdp::{Monotonic, XdpNic};
+use crate::live::{Monotonic, XdpNic};
 use crate::{Engine, Info, TcpListener, TcpStream};
 
 const LENGTH: usize = 16 << 20;

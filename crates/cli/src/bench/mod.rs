@@ -14,7 +14,8 @@ use anyhow::{Context, Result, ensure};
 use longhaul_bench::bulk::Transfer;
 use longhaul_bench::round_trip::Percentiles;
 use longhaul_lab::report::{Author, Directory};
-use longhaul_xdp_io::{Interface, Survey};
+use longhaul_netdev::Interface;
+use longhaul_xdp_io::Survey;
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -122,7 +123,7 @@ impl Findings {
         }
         let (survey, peer) = (Survey::of(&interface)?, peer.map(str::to_owned));
         if let Some(missing) = survey.missing_capabilities.clone() {
-            return Err(longhaul_xdp_io::Error::MissingCapability { missing }.into());
+            return Err(longhaul_netdev::Error::MissingCapability { missing }.into());
         }
         Ok(Self {
             interface,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use longhaul_bench::bulk::Transfer;
 use longhaul_bench::{ALGORITHM, config};
-use longhaul_xdp_io::{Interface, Netlink};
+use longhaul_netdev::{Interface, Netlink};
 use tokio::net::TcpSocket;
 use tokio::time::sleep;
 

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use longhaul_lab::units::Quantity;
-use longhaul_xdp_io::{Interface, Survey};
+use longhaul_netdev::Interface;
+use longhaul_xdp_io::Survey;
 use serde::Serialize;
 
 const OLDEST_KERNEL: [u32; 2] = [5, 10];

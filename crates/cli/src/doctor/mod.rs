@@ -3,7 +3,8 @@
 mod checks;
 
 use anyhow::{Result, ensure};
-use longhaul_xdp_io::{Interface, Netlink, Survey};
+use longhaul_netdev::{Interface, Netlink};
+use longhaul_xdp_io::Survey;
 use serde_json::json;
 
 use checks::{Check, Facts, Status};

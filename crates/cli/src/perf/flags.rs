@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::ArgGroup;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use longhaul::Cidr;
 use longhaul::cc::Algorithm;
+use longhaul::{Cidr, Datapath};
 
 use super::parameters::{LONGEST_TEST, MOST_STREAMS, Parameters};
 
@@ -33,6 +33,9 @@ pub(crate) struct Perf {
     /// The router, for an address of the stack's own.
     #[arg(long, value_name = "IP", requires = "addr")]
     pub(super) gateway: Option<IpAddr>,
+    /// How frames get to the NIC: xdp, offload or auto [default: LONGHAUL_DATAPATH, or auto].
+    #[arg(long, value_name = "NAME")]
+    pub(super) datapath: Option<Datapath>,
     /// Open connections without the consent of the host's firewall.
     #[arg(long)]
     pub(super) bypass_firewall: bool,

@@ -42,6 +42,7 @@ fn start(record: &Record) -> Value {
         let shortfalls = record.congestion.shortfalls.iter().map(ToString::to_string);
         start["longhaul"] = json!({
             "version": 1,
+            "datapath": mode.datapath.name(),
             "native_xdp": mode.native,
             "zero_copy": mode.zero_copy,
             "cc_requested": record.parameters.congestion,

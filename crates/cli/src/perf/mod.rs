@@ -89,6 +89,7 @@ impl Perf {
 
     fn engine(&self) -> Result<Engine> {
         let builder = builder(&self.iface, self.addr, self.gateway);
+        let builder = self.datapath.into_iter().fold(builder, longhaul::Builder::datapath);
         Ok(builder.bypass_firewall(self.bypass_firewall).spawn()?)
     }
 }

@@ -5,8 +5,9 @@
 
 use longhaul_cc::{Instant, Span};
 use longhaul_lab::link::{DelayLine, Fate, LinkModel};
+use longhaul_netdev::Error;
 use longhaul_stack::BATCH;
-use longhaul_xdp_io::{Device, Error};
+use longhaul_xdp_io::Device;
 
 use super::frame;
 

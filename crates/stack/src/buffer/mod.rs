@@ -8,6 +8,5 @@ mod receive;
 pub use chunk::Chunk;
 pub(crate) use pool::Charge;
 pub use pool::Pool;
-pub use queue::Queue;
-pub(crate) use queue::Slices;
+pub use queue::{Queue, Slices};
 pub(crate) use receive::ReceiveBuffer;

@@ -1,5 +1,7 @@
 //! The free lists that all of an engine's buffers share, and the budget that they count against.
 
+use std::mem;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -88,6 +90,17 @@ impl Pool {
     pub(crate) fn copy_of(&self, bytes: &[u8]) -> Chunk {
         let mut chunk = self.take_at_least(bytes.len());
         chunk.fill_from(bytes);
+        chunk
+    }
+
+    /// A chunk of the `bytes` in `buffer`, with no copy. A free buffer takes its place.
+    #[inline]
+    pub(crate) fn exchange(&self, buffer: &mut Box<[u8]>, bytes: Range<usize>) -> Chunk {
+        let mut chunk = self.take_at_least(buffer.len());
+        assert_eq!(chunk.buffer.len(), buffer.len());
+        mem::swap(&mut chunk.buffer, buffer);
+        chunk.grow(bytes.end);
+        chunk.advance(bytes.start);
         chunk
     }
 

@@ -129,10 +129,22 @@ impl Queue {
 
 /// A range of a [`Queue`], in place.
 #[derive(Clone, Debug)]
-pub(crate) struct Slices<'a> {
+pub struct Slices<'a> {
     chunks: vec_deque::Iter<'a, Chunk>,
     offset: u64,
     left: usize,
+}
+
+impl Slices<'_> {
+    /// The `len` bytes that come after the first `skip`.
+    #[inline]
+    pub(crate) fn part(&self, skip: usize, len: usize) -> Self {
+        let (mut chunks, offset) = (self.chunks.clone(), self.offset + skip as u64);
+        while chunks.clone().next().is_some_and(|chunk| chunk.end_offset() <= offset) {
+            chunks.next();
+        }
+        Self { chunks, offset, left: len }
+    }
 }
 
 impl<'a> Iterator for Slices<'a> {

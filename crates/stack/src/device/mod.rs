@@ -2,6 +2,8 @@
 
 mod memory;
 
+use std::net::SocketAddr;
+
 pub use memory::MemoryDevice;
 
 use crate::wire::{Gro, Gso};
@@ -25,6 +27,11 @@ pub trait Device {
 
     /// Sends a frame that belongs to no connection.
     fn transmit_frame(&mut self, frame: &[u8]);
+
+    /// Whether segments to `local` are ours to answer. A device may pass some of another stack's.
+    fn is_ours(&self, _local: SocketAddr) -> bool {
+        true
+    }
 }
 
 impl<D: Device + ?Sized> Device for Box<D> {
@@ -42,5 +49,9 @@ impl<D: Device + ?Sized> Device for Box<D> {
 
     fn transmit_frame(&mut self, frame: &[u8]) {
         (**self).transmit_frame(frame);
+    }
+
+    fn is_ours(&self, local: SocketAddr) -> bool {
+        (**self).is_ours(local)
     }
 }

@@ -62,6 +62,13 @@ pub enum SocketError {
          `nft list ruleset` or `iptables-save` shows"
     )]
     Firewalled(SocketAddr),
+    /// The host's firewall saw only the incoming half of the connection, and rejected it.
+    #[error(
+        "this host's firewall reset the connection with {0}, of which it sees only the incoming \
+         half: grant this program CAP_NET_ADMIN, or add the rule \
+         `ct state invalid,new tcp flags ack drop` before the one that rejects"
+    )]
+    ResetByFirewall(SocketAddr),
     /// A NAT rule of the host changed the SYN, and would miss the packets that follow.
     #[error(
         "this host's NAT rules translate connections to {0}, and see only the SYN of Longhaul's: \
@@ -85,7 +92,7 @@ impl SocketError {
             Self::NotLocal(_) | Self::NoFreePort => ErrorKind::AddrNotAvailable,
             Self::AddressInUse(_) => ErrorKind::AddrInUse,
             Self::Unreachable(_) => ErrorKind::HostUnreachable,
-            Self::Firewalled(_) => ErrorKind::PermissionDenied,
+            Self::Firewalled(_) | Self::ResetByFirewall(_) => ErrorKind::PermissionDenied,
             Self::Translated(_) => ErrorKind::Unsupported,
             Self::BadChecksums { .. } => ErrorKind::InvalidData,
             Self::Connection(Failure::Refused) => ErrorKind::ConnectionRefused,

@@ -1,5 +1,6 @@
 //! Sending our SYNs through another stack's firewall.
 
+use super::demux::Tuple;
 use super::{Direction, Host, SocketError};
 use crate::info::PathReport;
 use crate::wire::{self, ETHERNET_LEN, Endpoints, MAX_HEADERS_LEN};
@@ -12,6 +13,17 @@ impl<D: Device> Host<D> {
     /// Has `sender` send every SYN that opens a connection or a subflow.
     pub fn set_syn_sender(&mut self, sender: Option<SynSender>) {
         self.syn_sender = sender;
+    }
+
+    /// The peer has been reset in our name, so it will say no more.
+    #[cold]
+    pub(super) fn handle_host_reset(&mut self, sent: &Endpoints) {
+        if let Some(subflow_id) = self.demux.find(&Tuple::of_incoming(&sent.reversed())) {
+            self.streams
+                .touch(subflow_id.stream())
+                .fail(SocketError::ResetByFirewall(sent.destination));
+            self.update();
+        }
     }
 
     #[cold]

@@ -36,6 +36,9 @@ impl<D: Device> Host<D> {
                 self.dispatch(now, received);
             }
         }
+        while let Some(endpoints) = self.link.gro.host_resets.pop() {
+            self.handle_host_reset(&endpoints);
+        }
         let frames = self.link.gro.frames;
         self.link.stats.frames_received += frames as u64;
         self.link.stats.other_vlans += self.link.gro.other_vlans;
@@ -205,5 +208,6 @@ impl<D: Device> Host<D> {
         self.config.is_local(endpoints.destination.ip())
             && self.config.is_peer(endpoints.source.ip())
             && !endpoints.source_mac.is_multicast()
+            && self.link.device.is_ours(endpoints.destination)
     }
 }

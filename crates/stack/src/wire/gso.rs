@@ -1,11 +1,11 @@
-//! Software GSO: segmenting a burst for the device.
+//! A burst on its way to the device: segmented here in software, or left whole for the kernel to.
 
 use super::template::Template;
-use super::{Endpoints, vlan};
+use super::{Endpoints, MAX_HEADERS_LEN, VLAN_TAG_LEN, headers_len, vlan};
 use crate::buffer::{Queue, Slices};
 use crate::checksum::Sum;
 use crate::host::Capture;
-use crate::{Burst, Direction, Instant};
+use crate::{Burst, Direction, Flags, Instant};
 
 /// One header, a segment size, and up to 64 KiB of payload that still lies in its send buffer.
 pub struct Gso<'a> {
@@ -19,6 +19,20 @@ pub struct Gso<'a> {
     /// The next segment, and how many there are.
     index: u32,
     count: u32,
+}
+
+/// Segments under one set of headers, whose TCP checksum is unfinished.
+pub struct GsoPacket<'a> {
+    /// From Ethernet to TCP.
+    pub headers: &'a [u8],
+    /// Where TCP's begins.
+    pub tcp_at: usize,
+    /// Whether it goes by IPv6.
+    pub ipv6: bool,
+    /// The payload of each segment but the last, if there are several.
+    pub segment_size: Option<u16>,
+    /// Where it lies.
+    pub payload: Slices<'a>,
 }
 
 impl<'a> Gso<'a> {
@@ -58,6 +72,44 @@ impl<'a> Gso<'a> {
             capture(*now, Direction::Sent, &buffer[..frame_len]);
         }
         frame_len
+    }
+
+    /// Gives `send` the whole burst, in as few packets of up to `longest` bytes as can be.
+    #[inline]
+    pub fn offload(&mut self, longest: usize, mut send: impl FnMut(GsoPacket<'_>)) {
+        let Self { burst, count, .. } = *self;
+        let (size, ipv6) = (burst.segment_size, self.template.is_ipv6());
+        let tag = self.vlan.map_or(0, |_| VLAN_TAG_LEN);
+        // Segmentation offload clears CWR after the first segment, whatever it stands for.
+        let most = match burst.flags_of(1, count).contains(Flags::CWR) {
+            true => 1,
+            false => ((longest - tag - self.template.len()) as u32 / size).max(1),
+        };
+        let mut headers = [0; MAX_HEADERS_LEN + VLAN_TAG_LEN];
+        while self.index < count {
+            let (first, end) = (self.index, count.min(self.index.saturating_add(most)));
+            let (start, stop) = (first * size, burst.len.min(end * size));
+            let (seq, len) = (burst.header.seq.wrapping_add(start), (stop - start) as usize);
+            let flags = burst.flags_of(first, count) | burst.flags_of(end - 1, count);
+            let headers_end = vlan::emit(&mut headers, self.vlan, |headers| {
+                self.template.stamp_unfinished(headers, seq, flags, len)
+            });
+            let (headers, payload) =
+                (&headers[..headers_end], self.slices.part(start as usize, len));
+            if let Some((now, capture)) = &mut self.capture {
+                let pieces: Vec<&[u8]> = [headers].into_iter().chain(payload.clone()).collect();
+                capture(*now, Direction::Sent, &pieces.concat());
+            }
+            let segment_size = (end - first > 1).then_some(size as u16);
+            send(GsoPacket {
+                headers,
+                tcp_at: tag + headers_len(ipv6),
+                ipv6,
+                segment_size,
+                payload,
+            });
+            self.index = end;
+        }
     }
 
     #[inline(always)]

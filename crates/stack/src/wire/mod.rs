@@ -20,9 +20,10 @@ pub(crate) mod vlan;
 use std::fmt;
 use std::net::SocketAddr;
 
+pub use crate::buffer::Slices;
 pub(crate) use gro::{Contents, Merged};
-pub use gro::{Gro, Received};
-pub use gso::Gso;
+pub use gro::{Gro, Offloads, Received};
+pub use gso::{Gso, GsoPacket};
 pub(crate) use icmp_error::IcmpError;
 pub(crate) use ip::{Addresses, HOP_LIMIT, headers_len};
 pub use tcp::{TcpFrame, parse_tcp};

@@ -28,18 +28,26 @@ pub struct TcpFrame {
     pub header: Header,
     /// Where its payload lies in the frame.
     pub payload: Range<usize>,
+    /// How many segments the kernel or the NIC has merged into it.
+    pub(super) count: u32,
 }
 
 impl TcpFrame {
     /// The segment, as a connection takes it.
     #[inline]
     pub fn segment(&self) -> Segment {
-        Segment::new(self.header, self.payload.len() as u32)
+        Segment { header: self.header, len: self.payload.len() as u32, count: self.count }
     }
 }
 
 /// Reads an Ethernet frame and verifies its checksums.
 pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
+    parse(frame, false)
+}
+
+/// Likewise, but skips the TCP checksum if the frame is `trusted`.
+#[inline]
+pub(super) fn parse(frame: &[u8], trusted: bool) -> Result<TcpFrame, Rejection> {
     let Packet { addresses, protocol, ecn, payload, .. } = Packet::parse(frame)?;
     if protocol != IpNumber::TCP {
         return Err(Rejection::OtherProtocol);
@@ -54,7 +62,7 @@ pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
     );
     let ack = tcp.acknowledgment_number();
     let pseudo_header = addresses.pseudo_header(protocol, bytes.len());
-    if !(pseudo_header + Sum::of(bytes)).is_valid() {
+    if !trusted && !(pseudo_header + Sum::of(bytes)).is_valid() {
         let unfinished = pseudo_header.fold() == Sum::of_u16(tcp.checksum()).fold();
         return Err(Rejection::BadChecksum { endpoints, ack, unfinished });
     }
@@ -70,5 +78,10 @@ pub fn parse_tcp(frame: &[u8]) -> Result<TcpFrame, Rejection> {
         ..Header::default()
     };
     options::parse(tcp.options(), &mut header)?;
-    Ok(TcpFrame { endpoints, header, payload: payload.start + tcp.slice().len()..payload.end })
+    Ok(TcpFrame {
+        endpoints,
+        header,
+        payload: payload.start + tcp.slice().len()..payload.end,
+        count: 1,
+    })
 }

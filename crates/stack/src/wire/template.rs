@@ -45,6 +45,8 @@ pub(crate) struct Template {
     /// The sum of the TCP header and its pseudo-header: without payload and flags, and with.
     tcp_sum: Sum,
     shaped_sum: Sum,
+    /// The sum of the pseudo-header, without payload.
+    pseudo_header: Sum,
 }
 
 impl Template {
@@ -60,14 +62,15 @@ impl Template {
         put(tcp, ACK_AT, header.ack.to_be_bytes());
         put(tcp, DATA_OFFSET_AT, [(tcp_len as u8 / 4) << 4]);
         put(tcp, WINDOW_AT, header.window.to_be_bytes());
-        let tcp_sum = addresses.pseudo_header(IpNumber::TCP, tcp_len) + Sum::of(&tcp[..tcp_len]);
+        let pseudo_header = addresses.pseudo_header(IpNumber::TCP, tcp_len);
+        let tcp_sum = pseudo_header + Sum::of(&tcp[..tcp_len]);
         let (ecn, hop_limit, dscp) =
             (header.ecn, endpoints.hop_limit, endpoints.traffic_class >> 2);
         Packet { ecn, hop_limit, dscp, ..Packet::new(addresses, IpNumber::TCP, tcp_len) }
             .emit(&mut bytes);
         let ip_sum = (!Sum::of(&bytes[IPV4_CHECKSUM_AT..][..2]).fold()).into();
         let len = headers_len(ipv6) + tcp_len;
-        Self { bytes, len, ipv6, shape: None, ip_sum, tcp_sum, shaped_sum: tcp_sum }
+        Self { bytes, len, ipv6, shape: None, ip_sum, tcp_sum, shaped_sum: tcp_sum, pseudo_header }
     }
 
     /// Where the payload begins.
@@ -92,6 +95,30 @@ impl Template {
         headers[tcp_at + FLAGS_AT] = others;
         self.shaped_sum = self.tcp_sum + len_sum + Sum::of_u16(flags.bits());
         self.shape = Some((len, flags));
+    }
+
+    #[inline]
+    pub(crate) fn is_ipv6(&self) -> bool {
+        self.ipv6
+    }
+
+    /// Writes the headers of a packet with `len` bytes of payload, and returns their length. The
+    /// TCP checksum is left for the device to finish: the field has the pseudo-header's sum.
+    #[inline]
+    pub(crate) fn stamp_unfinished(
+        &mut self,
+        headers: &mut [u8],
+        seq: u32,
+        flags: Flags,
+        len: usize,
+    ) -> usize {
+        self.reshape(len, flags);
+        let (headers, tcp_at) = (&mut headers[..self.len], headers_len(self.ipv6));
+        headers.copy_from_slice(&self.bytes[..self.len]);
+        let sum = self.pseudo_header + Sum::of_u16(len as u16);
+        put(headers, tcp_at + SEQ_AT, seq.to_be_bytes());
+        put(headers, tcp_at + CHECKSUM_AT, sum.field().map(|byte| !byte));
+        self.len
     }
 
     /// Puts the headers before the `len` bytes of payload in `frame`, whose sum is `sum`, and

@@ -17,11 +17,12 @@ use chain::Chain;
 use crate::layout::{ETHERNET_HEADER, Layout};
 use crate::rings::{RING_BATCH, Received, Rings};
 use crate::{Error, Mode, Statistics};
+pub use open::DeviceConfig;
 
 /// Ethernet's shortest frame. Not every zero-copy driver pads.
 const SHORTEST_FRAME: usize = 60;
 
-/// AF_XDP sockets on every RX queue of an interface, or on a [`Share`](crate::Share) of them.
+/// AF_XDP sockets on every RX queue of an interface, or on a [`Share`](longhaul_netdev::Share) of them.
 ///
 /// Nothing blocks. Call [`receive`](Self::receive), [`transmit`](Self::transmit) while there is
 /// [room](Self::transmit_room), then [`flush`](Self::flush). With nothing to do, sleep on
@@ -247,8 +248,9 @@ impl Device {
 
     /// The counts so far. It asks the kernel for some, so keep it off the packet path.
     pub fn statistics(&self) -> Statistics {
-        let receive_drops = self.statistics.receive_drops + self.rings.receive_drops();
-        Statistics { receive_drops, ..self.statistics }
+        let mut statistics = self.statistics;
+        statistics.receive_drops += self.rings.receive_drops();
+        statistics
     }
 
     /// How many buffers are neither free nor in a fill ring.

@@ -2,16 +2,33 @@
 
 use std::time::{Duration, Instant};
 
+use longhaul_netdev::{Share, Tap, sys};
+
 use super::Device;
 use crate::bpf::{self, XdpState};
 use crate::layout::{self, Binding, Layout, STANDARD_MTU};
 use crate::quirks::Quirks;
 use crate::rings::{Rings, Sockets};
-use crate::sys;
-use crate::{DeviceConfig, Error, Mode, Program};
+use crate::{Error, Mode, Program};
 
 /// The kernel frees a closed socket's queue, and its locked memory, a little later.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How to open a device.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DeviceConfig {
+    /// The most memory to lock for the rings' buffers. By default they take 8.5 MiB, or 1 MiB per
+    /// queue if that is more, and twice that where a buffer takes 4 KiB: above MTU 1774, or above
+    /// 998 in zero-copy mode. In that mode igb takes 16 MiB more per queue.
+    pub umem_bytes: Option<usize>,
+    /// Fail rather than fall back on copy mode.
+    pub require_zero_copy: bool,
+    /// Take the UMEM from the reserved huge pages, which spares the TLB.
+    pub huge_pages: bool,
+    /// The queues to serve. Default: all.
+    pub share: Share,
+}
 
 /// What is known before binding.
 #[derive(Clone, Copy)]
@@ -75,7 +92,7 @@ impl Device {
     pub fn open(program: &Program, config: &DeviceConfig) -> Result<Self, Error> {
         let interface = program.interface();
         let (queues, wanted) =
-            (interface.receive_queues.min(interface.transmit_queues), config.share.count);
+            (interface.receive_queues.min(interface.transmit_queues), config.share.count());
         if (queues as usize) < wanted {
             return Err(Error::TooFewQueues { interface: interface.name.clone(), queues, wanted });
         }
@@ -113,8 +130,7 @@ impl Device {
         Binding { zero_copy, multi_buffer }: Binding,
     ) -> Result<Self, Error> {
         let sockets = Sockets::bind(program, layout, ids, zero_copy)?;
-        let mode =
-            Mode { native: program.is_native(), zero_copy: sockets.is_zero_copy()?, multi_buffer };
+        let mode = Mode::xdp(program.is_native(), sockets.is_zero_copy()?, multi_buffer);
         let device = Self::new(Rings::Sockets(sockets), layout, mode, program.interface().mtu);
         for (queue, socket) in ids.iter().zip(device.sockets()) {
             program.serve(*queue, socket)?;

@@ -12,8 +12,7 @@ use xsk_rs::{CompQueue, FillQueue, RxQueue, Socket, TxQueue};
 
 use super::umem::{Umem, queue_size};
 use super::wakeup::{TransmitRing, Untold};
-use crate::error::os_error;
-use crate::sys;
+use crate::sys::{self, os_error};
 
 pub(super) struct Queue {
     pub transmit: TxQueue,

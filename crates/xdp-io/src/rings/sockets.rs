@@ -2,6 +2,8 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
+use longhaul_netdev::Tap;
+use longhaul_netdev::sys::set_send_buffer;
 use rustix::io::Errno;
 use xsk_rs::FrameDesc;
 
@@ -47,7 +49,7 @@ impl Sockets {
 
         // Without these two, sending only takes more system calls.
         let (first, budget) = (queues[0].as_fd(), TRANSMIT_BUDGET.min(layout.transmit_ring));
-        let _ = sys::force_send_buffer(first, (layout.transmit_ring * layout.chunk) as u32);
+        let _ = set_send_buffer(first, (layout.transmit_ring * layout.chunk) as u32);
         let sender = match sys::set_transmit_budget(first, budget as u32) {
             _ if zero_copy => Sender::ZERO_COPY,
             Ok(()) => Sender::Copy,

@@ -7,8 +7,8 @@ use xsk_rs::FrameDesc;
 use xsk_rs::config::{FrameSize, QueueSize, UmemConfig};
 
 use crate::Error;
-use crate::error::os_error;
 use crate::layout::{HUGE_PAGE, Layout};
+use crate::sys::{missing_capabilities, os_error};
 
 pub(super) struct Umem {
     pub registration: xsk_rs::Umem,
@@ -63,7 +63,9 @@ pub(super) fn queue_size(entries: usize) -> QueueSize {
 fn explain(error: &dyn std::error::Error, layout: &Layout) -> Error {
     let cause = os_error(error);
     let explained = match cause.raw_os_error() {
-        Some(libc::EPERM) => Error::missing_capability(),
+        Some(libc::EPERM) => {
+            missing_capabilities().map(|missing| Error::MissingCapability { missing })
+        }
         Some(libc::ENOBUFS) => getrlimit(Resource::Memlock).current.map(|limit| {
             let needed_kib = (layout.umem_bytes() / 1024) as u64;
             Error::LockedMemoryLimit { needed_kib, limit_kib: limit / 1024 }

@@ -1,9 +1,11 @@
 use std::fmt::Debug;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 
+use longhaul_netdev::{Claim, Error, Interface, Netlink, Traffic};
 use longhaul_testbed::{INTERFACE, Network, require_root};
-use longhaul_xdp_io::{Claim, Device, Error, Interface, Netlink, Traffic};
+use longhaul_xdp_io::Device;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
@@ -112,16 +114,16 @@ fn ports_and_addresses_that_are_not_ours_to_take() {
     left.enter();
     let program = attach(Traffic::Claimed).unwrap();
     let kernel = TcpListener::bind((left.v4(), 0)).unwrap();
-    let outcome = Claim::port(&program, kernel.local_addr().unwrap());
+    let outcome = Claim::port(Arc::new(program.clone()), kernel.local_addr().unwrap());
     assert_refused(outcome, ErrorKind::AddrInUse, ["is in use", "another port"]);
 
-    let claim = Claim::port(&program, "[::]:0".parse().unwrap()).unwrap();
+    let claim = Claim::port(Arc::new(program.clone()), "[::]:0".parse().unwrap()).unwrap();
     let error = TcpListener::bind((left.v4(), claim.local_port())).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::AddrInUse);
 
-    let outcome = Claim::port(&program, SocketAddr::new(left.spare_v4(), 80));
+    let outcome = Claim::port(Arc::new(program.clone()), SocketAddr::new(left.spare_v4(), 80));
     assert_refused(outcome, ErrorKind::AddrNotAvailable, ["not an address of", "ip address"]);
-    let outcome = Claim::address(&program, left.v4());
+    let outcome = Claim::address(Arc::new(program.clone()), left.v4(), 0);
     assert_refused(outcome, ErrorKind::AddrInUse, ["is taken", "share the host's"]);
 }
 

@@ -7,8 +7,9 @@ mod routes;
 
 use std::time::{Duration, Instant};
 
+use longhaul_netdev::{Error, Interface, Traffic};
 use longhaul_testbed::{INTERFACE, Namespace};
-use longhaul_xdp_io::{Device, DeviceConfig, Error, Interface, Program, Traffic};
+use longhaul_xdp_io::{Device, DeviceConfig, Program};
 
 fn attach(traffic: Traffic) -> Result<Program, Error> {
     Program::attach(Interface::by_name(INTERFACE)?, traffic)

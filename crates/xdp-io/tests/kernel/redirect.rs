@@ -1,9 +1,11 @@
 //! Which frames the XDP program takes.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
+use longhaul_netdev::{Claim, Traffic};
 use longhaul_testbed::{Network, require_root};
-use longhaul_xdp_io::{Claim, Device, Traffic};
+use longhaul_xdp_io::Device;
 
 use crate::{collect, open, send};
 
@@ -91,7 +93,9 @@ fn a_port_claim_takes_its_segments_and_the_errors_that_quote_them() {
         (left.v4(), right.v4(), left.spare_v4(), 3, 8),
         (left.v6(), right.v6(), left.spare_v6(), 2, 128),
     ] {
-        let claim = |port| left.run(|| Claim::port(&program, SocketAddr::new(us, port))).unwrap();
+        let claim = |port| {
+            left.run(|| Claim::port(Arc::new(program.clone()), SocketAddr::new(us, port))).unwrap()
+        };
         let _live = claim(5000);
         drop(claim(5001));
         let passed = [
@@ -129,7 +133,7 @@ fn an_address_claim_takes_all_that_is_for_it() {
     let (program, mut device) = open(&left, Traffic::Claimed, 256);
     let (_, mut peer) = open(&right, Traffic::Claimed, 256);
     let _claims = [left.spare_v4(), left.spare_v6()]
-        .map(|address| left.run(|| Claim::address(&program, address)).unwrap());
+        .map(|address| left.run(|| Claim::address(Arc::new(program.clone()), address, 0)).unwrap());
     let group = "ff02::1:ff00:65".parse().unwrap();
     let passed = [
         arp(left.v4()),
@@ -152,8 +156,9 @@ fn a_claim_on_a_vlan_takes_only_frames_with_its_tag() {
     let Network { left, right, .. } = Network::pair();
     let (program, mut device) = open(&left, Traffic::Claimed, 256);
     let (_, mut peer) = open(&right, Traffic::Claimed, 256);
-    let _claims = [left.spare_v4(), left.spare_v6()]
-        .map(|address| left.run(|| Claim::address_on_vlan(&program, address, 300)).unwrap());
+    let _claims = [left.spare_v4(), left.spare_v6()].map(|address| {
+        left.run(|| Claim::address(Arc::new(program.clone()), address, 300)).unwrap()
+    });
     for packet in [
         arp(left.spare_v4()),
         ip(right.v4(), left.spare_v4(), TCP, &ports(9, 9)),

@@ -1,7 +1,9 @@
 use std::net::UdpSocket;
+use std::sync::Arc;
 
+use longhaul_netdev::{Claim, Traffic};
 use longhaul_testbed::{INTERFACE, Network, require_root};
-use longhaul_xdp_io::{Claim, Device, Traffic};
+use longhaul_xdp_io::Device;
 
 use crate::{collect, open, send};
 
@@ -76,7 +78,8 @@ fn every_queue_is_served() {
     let (program, mut device) = open(&network.left, Traffic::Claimed, 4096);
     assert_eq!(device.sockets().count(), 4);
     let address = network.left.spare_v4();
-    let _claim = network.left.run(|| Claim::address(&program, address)).unwrap();
+    let _claim =
+        network.left.run(|| Claim::address(Arc::new(program.clone()), address, 0)).unwrap();
     network
         .right
         .shell(&format!("ip neigh add {address} lladdr 02:00:00:00:00:01 dev {INTERFACE}"));

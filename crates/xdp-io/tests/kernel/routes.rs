@@ -1,7 +1,7 @@
 use std::time::Duration;
 
+use longhaul_netdev::{Interface, Netlink};
 use longhaul_testbed::{INTERFACE, Network, require_root};
-use longhaul_xdp_io::{Interface, Netlink};
 
 #[test]
 fn routes_name_the_source_and_the_next_hop() {

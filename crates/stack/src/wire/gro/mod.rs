@@ -1,5 +1,7 @@
 //! Software GRO: merging the frames that the device receives.
 
+mod offloaded;
+
 use std::collections::VecDeque;
 
 use super::prediction::Prediction;
@@ -7,6 +9,7 @@ use super::{Endpoints, TcpFrame, parse_tcp, vlan};
 use crate::buffer::{Chunk, Pool};
 use crate::host::Capture;
 use crate::{BATCH, Direction, Flags, Instant, Segment};
+pub use offloaded::Offloads;
 
 /// A pushed segment shorter than this is a whole message, and gets a chunk of its own size.
 const SHORT_MESSAGE: u32 = 512;
@@ -85,6 +88,8 @@ pub struct Gro {
     /// How many frames this batch has had, and how many of those belong to another VLAN.
     pub(crate) frames: usize,
     pub(crate) other_vlans: u64,
+    /// The resets that another stack on this host has sent from our ports.
+    pub(crate) host_resets: Vec<Endpoints>,
     open: Option<Merged>,
     /// For the frames that would be merged into `open`.
     prediction: Option<Prediction>,
@@ -100,6 +105,7 @@ impl Gro {
             now: Instant::ZERO,
             frames: 0,
             other_vlans: 0,
+            host_resets: Vec::new(),
             open: None,
             prediction: None,
             complete: VecDeque::new(),
@@ -128,6 +134,11 @@ impl Gro {
         if !self.merge_predicted(frame) {
             self.parse(frame);
         }
+        self.wants_more()
+    }
+
+    #[inline(always)]
+    fn wants_more(&self) -> bool {
         self.frames < BATCH && self.complete.is_empty()
     }
 
@@ -150,21 +161,29 @@ impl Gro {
 
     #[inline(never)]
     fn parse(&mut self, frame: &[u8]) {
-        let Ok(parsed) = parse_tcp(frame) else {
-            self.close();
-            return self.complete.push_back(Received::copy_of(frame, &self.pool));
-        };
-        if self.open.as_mut().is_some_and(|open| open.merge(&parsed, frame)) {
-            return;
+        let Ok(parsed) = parse_tcp(frame) else { return self.push_other(frame) };
+        if self.merge_or_begin(&parsed, frame) {
+            self.prediction = Prediction::from_accepted(frame, parsed.payload);
+        }
+    }
+
+    fn push_other(&mut self, frame: &[u8]) {
+        self.close();
+        self.complete.push_back(Received::copy_of(frame, &self.pool));
+    }
+
+    /// Returns whether it began something that more is likely to be merged into.
+    #[inline]
+    fn merge_or_begin(&mut self, parsed: &TcpFrame, frame: &[u8]) -> bool {
+        if self.open.as_mut().is_some_and(|open| open.merge(parsed, frame)) {
+            return false;
         }
         self.close();
         let is_message =
             parsed.header.flags.contains(Flags::PSH) && parsed.segment().len < SHORT_MESSAGE;
         let room = if is_message { 0 } else { Chunk::LARGEST };
-        let open = self.open.insert(Merged::begin(&parsed, frame, room, &self.pool));
-        if open.payload.is_some() && !is_message {
-            self.prediction = Prediction::from_accepted(frame, parsed.payload);
-        }
+        self.open.insert(Merged::begin(parsed, frame, room, &self.pool)).payload.is_some()
+            && !is_message
     }
 
     pub(crate) fn begin_batch(&mut self, now: Instant) {

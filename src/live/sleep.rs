@@ -1,11 +1,10 @@
 //! How the engine's task waits for frames and deadlines.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::task::{Context, Poll};
 use std::{io, mem};
 
 use longhaul_stack::Instant;
-use longhaul_xdp_io::Device;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
@@ -28,11 +27,11 @@ pub(crate) struct Sleep {
 }
 
 impl Sleep {
-    pub(crate) fn new(device: &Device) -> io::Result<Self> {
+    pub(crate) fn new<'a>(sockets: impl IntoIterator<Item = BorrowedFd<'a>>) -> io::Result<Self> {
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         let timer = watch(timerfd_create(TimerfdClockId::Monotonic, flags)?)?;
         let frames = watch(epoll::create(epoll::CreateFlags::CLOEXEC)?)?;
-        let sockets = device.sockets().map(|socket| socket.try_clone_to_owned());
+        let sockets = sockets.into_iter().map(|socket| socket.try_clone_to_owned());
         let sockets = sockets.collect::<io::Result<_>>()?;
         Ok(Self { timer, armed_for: Instant::NEVER, sockets, frames, watching: false })
     }

@@ -11,16 +11,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use rustix::io::Errno;
 use rustix::net::{
-    AddressFamily, Protocol, SendFlags, SocketFlags, SocketType, ipproto, listen, sendto,
-    socket_with,
+    AddressFamily, Protocol, SendFlags, SocketFlags, SocketType, ipproto, sendto, socket_with,
 };
 
-use crate::claim::mapped;
 use crate::netlink::conntrack::Conntrack;
-use crate::{Error, Interface, sys};
+use crate::{Error, Interface, Tap, cbpf, sys};
 pub use syn::Syn;
 
 /// Room for some thousands of SYNs, as in a listener's backlog.
@@ -42,7 +39,7 @@ pub enum Verdict {
 /// How a SYN that was left to the firewall had arrived.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    /// The RX queue.
+    /// The RX queue, or the socket of a fanout group.
     pub queue: u32,
     /// The frame's destination and source.
     pub macs: [u8; 12],
@@ -54,8 +51,6 @@ pub struct Firewall {
     /// IPv4, and IPv6 if the kernel has it.
     families: Vec<Family>,
     interface: u32,
-    /// The XDP program's map of that name.
-    arrivals: MapHandle,
     listening: Mutex<Vec<SocketAddr>>,
     conntrack: Option<Mutex<Conntrack>>,
 }
@@ -73,16 +68,17 @@ impl Family {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let raw = |protocol: Protocol| socket_with(family, SocketType::RAW, flags, Some(protocol));
         let (inbound, outbound) = (raw(ipproto::TCP)?, raw(ipproto::RAW)?);
-        sys::attach_filter(inbound.as_fd(), &[filter::DROP])?;
+        cbpf::attach(inbound.as_fd(), &[cbpf::DROP])?;
         sys::use_whole_packets(inbound.as_fd(), family == AddressFamily::INET6)?;
-        sys::force_receive_buffer(inbound.as_fd(), RECEIVE_BUFFER)?;
+        sys::set_receive_buffer(inbound.as_fd(), RECEIVE_BUFFER)?;
         sys::bind_to_interface(outbound.as_fd(), interface.index)?;
         Ok(Self { inbound, outbound })
     }
 }
 
 impl Firewall {
-    pub(crate) fn open(interface: &Interface, arrivals: MapHandle) -> Result<Self, Error> {
+    /// Opens them in the calling thread's network namespace.
+    pub fn open(interface: &Interface) -> Result<Self, Error> {
         let failed = Error::during("open a raw socket for the firewall's verdicts");
         let mut families = vec![Family::open(AddressFamily::INET, interface).map_err(&failed)?];
         match Family::open(AddressFamily::INET6, interface) {
@@ -92,32 +88,34 @@ impl Firewall {
         Ok(Self {
             families,
             interface: interface.index,
-            arrivals,
             listening: Mutex::default(),
             conntrack: Conntrack::open().map(Mutex::new),
         })
     }
 
-    /// Has SYNs to `local` come to us. The kernel would reset them if `reserved`, the socket that
-    /// holds the port, were merely bound; one that listens and drops everything keeps it silent.
-    pub(crate) fn listen(&self, reserved: BorrowedFd<'_>, local: SocketAddr) -> Result<(), Error> {
-        let failed = Error::during("listen behind the firewall");
-        sys::attach_filter(reserved, &[filter::DROP]).map_err(&failed)?;
-        listen(reserved, 0).map_err(|errno| failed(errno.into()))?;
-        self.update_filters(|listening| listening.push(local)).map_err(failed)
+    /// Has SYNs to `local` come to us.
+    pub(crate) fn listen(&self, local: SocketAddr, tap: &dyn Tap) -> Result<(), Error> {
+        self.update_filters(tap, |listening| listening.push(local))
+            .map_err(Error::during("listen behind the firewall"))
     }
 
-    pub(crate) fn stop_listening(&self, local: SocketAddr) {
+    pub(crate) fn stop_listening(&self, local: SocketAddr, tap: &dyn Tap) {
         // The old filters pass more than is wanted, which `receive` then leaves out.
-        let _ = self.update_filters(|listening| listening.retain(|other| *other != local));
+        let _ = self.update_filters(tap, |listening| listening.retain(|other| *other != local));
     }
 
-    fn update_filters(&self, change: impl FnOnce(&mut Vec<SocketAddr>)) -> io::Result<()> {
+    fn update_filters(
+        &self,
+        tap: &dyn Tap,
+        change: impl FnOnce(&mut Vec<SocketAddr>),
+    ) -> io::Result<()> {
         let mut listening = lock(&self.listening);
         change(&mut listening);
+        let ports: Vec<u16> = listening.iter().map(SocketAddr::port).collect();
+        tap.listen(&ports)?;
         self.families.iter().zip([false, true]).try_for_each(|(family, ipv6)| {
-            let program = filter::syns(ipv6, listening.iter().map(SocketAddr::port));
-            sys::attach_filter(family.inbound.as_fd(), &program)
+            let program = filter::syns(ipv6, ports.iter().copied());
+            cbpf::attach(family.inbound.as_fd(), &program)
         })
     }
 
@@ -136,21 +134,6 @@ impl Firewall {
         Ok(Syn::receive(socket, buffer)?.filter(|syn| {
             lock(&self.listening).iter().any(|local| covers(*local, syn.destination))
         }))
-    }
-
-    /// How `syn` arrived, if it did on our interface, with these addresses, and not long ago.
-    pub fn arrival(&self, syn: &Syn<'_>) -> Option<Arrival> {
-        if !self.came_by_our_interface(syn) {
-            return None;
-        }
-        let mut key = [0; 36];
-        for (index, end) in [syn.source, syn.destination].into_iter().enumerate() {
-            key[16 * index..][..16].copy_from_slice(&mapped(end.ip()));
-            key[32 + 2 * index..][..2].copy_from_slice(&end.port().to_be_bytes());
-        }
-        let value = self.arrivals.lookup(&key, MapFlags::ANY).ok()??;
-        let [a, b, c, d, macs @ ..]: [u8; 16] = value.try_into().ok()?;
-        Some(Arrival { queue: u32::from_ne_bytes([a, b, c, d]), macs })
     }
 
     /// Whether the kernel took `syn` from our interface.

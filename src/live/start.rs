@@ -4,9 +4,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
+use longhaul_netdev::{Claim, LinkWatch};
 use longhaul_stack::wire::{ETHERNET_LEN, VLAN_TAG_LEN};
 use longhaul_stack::{Capture, Cidr, HostConfig};
-use longhaul_xdp_io::{Claim, Device, DeviceConfig, LinkWatch, Program};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::runtime::{self, Runtime};
 use tokio::task::JoinHandle;
@@ -14,34 +14,47 @@ use tokio::task::JoinHandle;
 use super::addressing::HostAddress;
 use super::builder::invalid;
 use super::clock::Monotonic;
+use super::datapath::Attached;
 use super::firewall;
 use super::link::{self, settled};
-use super::nic::XdpNic;
 use crate::backend::{Addressing, Backend, Helper, OwnAddresses};
-use crate::engine::{Handle, Member, Pace};
+use crate::engine::{Engine, Group, Handle, Handles, Member, Pace};
 use crate::handover::{Mutex, lock};
 
 /// What the engines on an interface have in common.
 pub(super) struct Plan {
-    pub program: Program,
+    pub datapath: Box<dyn Attached>,
     /// On the stack's own addresses, if it has any.
     pub claims: Arc<[Claim]>,
     pub host: HostConfig,
-    pub device: DeviceConfig,
     pub clock: Monotonic,
     pub pace: Pace,
     pub capture: Option<Arc<Mutex<Capture>>>,
 }
 
 impl Plan {
-    pub(super) fn start_thread(
-        self: Arc<Self>,
-        member: Member,
-        core: Option<usize>,
-    ) -> io::Result<Handle> {
+    pub(super) fn start_threads(self, cores: &[Option<usize>]) -> io::Result<Engine> {
+        let plan = Arc::new(self);
+        let steering = (cores.len() > 1).then(|| plan.datapath.steering(cores.len())).flatten();
+        let mut members = Group::members(cores.len(), steering);
+        let mut handles = Handles(Vec::new());
+        for (core, member) in cores.iter().zip(members.by_ref()) {
+            match plan.clone().start_thread(member.clone(), *core) {
+                Ok(handle) => handles.0.push(handle),
+                Err(error) => {
+                    // Or those that did start would wait for these to close.
+                    members.chain([member]).for_each(|absent| absent.leave());
+                    return Err(error);
+                }
+            }
+        }
+        Ok(Engine::first_of(handles))
+    }
+
+    fn start_thread(self: Arc<Self>, member: Member, core: Option<usize>) -> io::Result<Handle> {
         let (report, started) = mpsc::channel();
         thread::Builder::new().name("longhaul".into()).spawn(move || {
-            // The plan must not outlive the start, or it would keep the XDP program attached.
+            // The plan must not outlive the start, or it would keep hold of the interface.
             let opened = self.open_on_thread(member, core);
             drop(self);
             match opened {
@@ -75,16 +88,14 @@ impl Plan {
         member: Member,
         runtime: runtime::Handle,
     ) -> io::Result<(Handle, JoinHandle<()>)> {
-        let interface = self.program.interface();
-        let mut device = self.device.clone();
-        device.share = member.share();
-        let device = Device::open(&self.program, &device)?;
+        let tap = self.datapath.tap();
+        let interface = tap.interface();
+        let (nic, longest) = self.datapath.open(member.share(), self.clock)?;
         // Or the first connection would fail for want of a neighbour.
         settled(&interface.name)?;
         let link = LinkWatch::open(interface)?;
         let tag = if self.host.vlan.is_some() { VLAN_TAG_LEN } else { 0 };
-        let (mode, mtu) =
-            (device.mode(), device.mtu().min(device.frame_capacity() - ETHERNET_LEN - tag));
+        let (mode, mtu) = (nic.mode(), interface.mtu.min(longest - ETHERNET_LEN - tag));
         if mtu < interface.mtu {
             tracing::warn!(
                 "{} has MTU {}, but packets are limited to {mtu} bytes; `longhaul doctor` says why",
@@ -96,21 +107,21 @@ impl Plan {
         let mut config = self.host.clone();
         config.mtu = mtu as u16;
         let addressing: Box<dyn Addressing> = match self.claims.is_empty() {
-            true => Box::new(HostAddress::new(&self.program, &member, &mut config)?),
+            true => Box::new(HostAddress::new(&tap, &member, &mut config)?),
             false => Box::new(OwnAddresses(self.claims.clone())),
         };
         let mut helpers: Vec<Helper> = vec![Box::pin(link::follow(link, member.inbox().clone()))];
-        if let Some(firewall) = self.program.firewall().filter(|_| member.is_first()) {
+        if member.is_first() {
             let addresses = config.addresses.iter().map(Cidr::address).collect();
-            helpers.extend(firewall::syn_readers(firewall, &member, addresses)?);
+            helpers.extend(firewall::syn_readers(&tap, &member, addresses)?);
+            helpers.extend(self.datapath.helper()?);
         }
         let capture = self.capture.clone().map(|capture| -> Capture {
             Box::new(move |time, direction, frame| lock(&capture)(time, direction, frame))
         });
 
         tracing::info!(interface = interface.name, %mode, mtu, "engine started");
-        let (nic, clock) = (Box::new(XdpNic::new(device, self.clock)), Arc::new(self.clock));
-        let backend = Backend { nic, addressing, clock, helpers };
+        let backend = Backend { nic, addressing, clock: Arc::new(self.clock), helpers };
         Handle::start(backend, config, capture, member, self.pace, runtime)
     }
 }

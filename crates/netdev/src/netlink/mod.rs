@@ -1,9 +1,12 @@
 //! The kernel's addresses, routes and neighbours.
 
 pub(crate) mod conntrack;
+pub(crate) mod nftables;
 mod socket;
 
-use std::net::IpAddr;
+use std::io;
+use std::net::{IpAddr, SocketAddr, SocketAddrV6};
+use std::os::fd::AsFd;
 
 use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP};
 use netlink_packet_route::RouteNetlinkMessage as Message;
@@ -15,8 +18,9 @@ use netlink_packet_route::neighbour::{
 use netlink_packet_route::route::{
     RouteAddress, RouteAttribute, RouteMessage, RouteType, RouteVia,
 };
+use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, sendto, socket_with};
 
-use crate::{Error, Interface};
+use crate::{Error, Interface, sys};
 use socket::Socket;
 
 /// How the kernel would reach a destination.
@@ -147,6 +151,11 @@ impl Netlink {
             query.header.flags = NeighbourFlags::Use;
             self.0
                 .request(Message::NewNeighbour(query), NLM_F_ACK | NLM_F_CREATE)
+                .map(drop)
+                .or_else(|cause| match cause.kind() {
+                    io::ErrorKind::PermissionDenied => provoke_resolution(interface, address),
+                    _ => Err(cause),
+                })
                 .map_err(Error::during("have the kernel resolve a neighbour"))?;
         }
         Ok(entry.attributes.into_iter().find_map(|attribute| match attribute {
@@ -154,6 +163,21 @@ impl Netlink {
             _ => None,
         }))
     }
+}
+
+/// Asking takes `CAP_NET_ADMIN`, but anyone may send an empty datagram to the discard port.
+fn provoke_resolution(interface: &Interface, neighbour: IpAddr) -> io::Result<()> {
+    const DISCARD: u16 = 9;
+    let (family, target): (_, SocketAddr) = match neighbour {
+        IpAddr::V4(ip) => (AddressFamily::INET, (ip, DISCARD).into()),
+        IpAddr::V6(ip) => {
+            (AddressFamily::INET6, SocketAddrV6::new(ip, DISCARD, 0, interface.index).into())
+        }
+    };
+    let socket = socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    sys::bind_to_interface(socket.as_fd(), interface.index)?;
+    sendto(socket, &[], SendFlags::DONTWAIT, &target)?;
+    Ok(())
 }
 
 /// On a point-to-point link `Address` is the peer's, and `Local` is ours.

@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+use longhaul_netdev::{Firewall, Syn, Tap, Verdict};
 use longhaul_stack::wire::{self, Endpoints, MAX_HEADERS_LEN, Mac, Received};
 use longhaul_stack::{BATCH, Failure, Flags, Header, PathError, Pool, SocketError, SynSender};
-use longhaul_xdp_io::{Firewall, Syn, Verdict};
 use tokio::task::yield_now;
 
 use super::sleep::watch;
@@ -32,6 +32,7 @@ pub(super) fn syn_sender(firewall: Arc<Firewall>) -> SynSender {
 /// Takes the SYNs that the firewall has accepted to the engines whose queues they came by.
 #[derive(Clone)]
 struct SynReader {
+    tap: Arc<dyn Tap>,
     firewall: Arc<Firewall>,
     member: Member,
     /// The host's own, on the engines' interface.
@@ -43,11 +44,13 @@ struct SynReader {
 
 /// A task for each IP version.
 pub(super) fn syn_readers(
-    firewall: &Arc<Firewall>,
+    tap: &Arc<dyn Tap>,
     member: &Member,
     addresses: Arc<[IpAddr]>,
 ) -> io::Result<Vec<Helper>> {
+    let Some(firewall) = tap.firewall() else { return Ok(Vec::new()) };
     let reader = SynReader {
+        tap: tap.clone(),
         firewall: firewall.clone(),
         member: member.clone(),
         addresses,
@@ -75,7 +78,9 @@ impl SynReader {
 
     fn take_one(&mut self, socket: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<()> {
         let Some(syn) = self.firewall.receive(socket, buffer)? else { return Ok(()) };
-        if let Some(arrival) = self.firewall.arrival(&syn) {
+        if self.firewall.came_by_our_interface(&syn)
+            && let Some(arrival) = self.tap.arrival(&syn)
+        {
             let ether_type = if syn.source.is_ipv4() { [0x08, 0x00] } else { [0x86, 0xdd] };
             let frame = [&arrival.macs[..], &ether_type, syn.packet].concat();
             self.member

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use longhaul_xdp_io::{Interface, LinkWatch};
+use longhaul_netdev::{Interface, LinkWatch};
 
 use super::sleep::watch;
 use crate::handover::{Inbox, Request};

@@ -61,8 +61,18 @@ impl Interface {
         })
     }
 
+    /// Fails unless it could carry traffic.
+    pub fn check_link(&self) -> Result<(), Error> {
+        let interface = self.name.clone();
+        match (self.up, self.carrier) {
+            (false, _) => Err(Error::LinkDown { interface }),
+            (true, false) => Err(Error::NoCarrier { interface }),
+            (true, true) => Ok(()),
+        }
+    }
+
     /// Keeps it promiscuous until the descriptor is closed.
-    pub(crate) fn hold_promiscuous(&self) -> Result<OwnedFd, Error> {
+    pub fn hold_promiscuous(&self) -> Result<OwnedFd, Error> {
         sys::hold_promiscuous(self.index).map_err(Error::during("make the interface promiscuous"))
     }
 }

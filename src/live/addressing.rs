@@ -5,9 +5,9 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Weak};
 
+use longhaul_netdev::{Claim, Netlink, Tap};
 use longhaul_stack::wire::Mac;
 use longhaul_stack::{Cidr, HostConfig, Instant, Resolution, Span, StreamId};
-use longhaul_xdp_io::{Claim, Netlink, Program};
 use rustix::process::{Resource, getrlimit};
 
 use super::firewall;
@@ -37,7 +37,7 @@ pub(super) struct HostAddress {
 /// Reserves ports for the connections that an engine opens.
 #[derive(Clone)]
 struct Ports {
-    program: Program,
+    tap: Arc<dyn Tap>,
     member: Member,
 }
 
@@ -51,8 +51,8 @@ impl Ports {
         source: IpAddr,
         remote: SocketAddr,
         free: impl Fn(SocketAddr) -> bool,
-    ) -> Result<Claim, longhaul_xdp_io::Error> {
-        let any = || Claim::source_port(&self.program, source);
+    ) -> Result<Claim, longhaul_netdev::Error> {
+        let any = || Claim::source_port(self.tap.clone(), source);
         let mut claim = any()?;
         for _ in 1..Self::TRIES {
             let local = SocketAddr::new(source, claim.local_port());
@@ -76,11 +76,11 @@ struct Question {
 impl HostAddress {
     /// Fills in the host's addresses in `config`.
     pub(super) fn new(
-        program: &Program,
+        tap: &Arc<dyn Tap>,
         member: &Member,
         config: &mut HostConfig,
     ) -> io::Result<Self> {
-        let (interface, mut netlink) = (program.interface(), Netlink::open()?);
+        let (interface, mut netlink) = (tap.interface(), Netlink::open()?);
         for (address, prefix) in netlink.addresses(interface)? {
             config.addresses.push(Cidr::new(address, prefix).map_err(io::Error::other)?);
         }
@@ -95,7 +95,7 @@ impl HostAddress {
         config.resolution = Resolution::External;
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Ok(Self {
-            ports: Ports { program: program.clone(), member: member.clone() },
+            ports: Ports { tap: tap.clone(), member: member.clone() },
             netlink,
             questions: Vec::new(),
             listened: HashMap::new(),
@@ -116,7 +116,7 @@ impl HostAddress {
 
 impl Addressing for HostAddress {
     fn attach(&mut self, stack: &mut Stack) {
-        stack.set_syn_sender(self.ports.program.firewall().cloned().map(firewall::syn_sender));
+        stack.set_syn_sender(self.ports.tap.firewall().cloned().map(firewall::syn_sender));
         let ports = self.ports.clone();
         stack.set_port_source(Some(Box::new(move |address, remote| {
             let claim = ports
@@ -131,7 +131,7 @@ impl Addressing for HostAddress {
         self.listened.retain(|_, claim| claim.strong_count() > 0);
         let claim = match self.listened.get(&local).and_then(Weak::upgrade) {
             Some(claim) => claim,
-            None => Arc::new(Claim::port(&self.ports.program, local)?),
+            None => Arc::new(Claim::port(self.ports.tap.clone(), local)?),
         };
         local.set_port(claim.local_port());
         self.listened.insert(local, Arc::downgrade(&claim));
@@ -144,7 +144,7 @@ impl Addressing for HostAddress {
         stack: &mut Stack,
     ) -> io::Result<(Option<SocketAddr>, Reservation)> {
         self.reclaim_ports(stack);
-        let source = self.netlink.route(self.ports.program.interface(), remote.ip())?.source;
+        let source = self.netlink.route(self.ports.tap.interface(), remote.ip())?.source;
         let claim = self.ports.claim(source, remote, |local| !stack.is_in_use(local, remote))?;
         Ok((Some(SocketAddr::new(source, claim.local_port())), Some(Arc::new(claim))))
     }
@@ -156,7 +156,7 @@ impl Addressing for HostAddress {
     /// If nothing is found, the stack fails the connections that wait for it.
     fn resolve(&mut self, now: Instant, destination: IpAddr) {
         self.questions.retain(|question| question.destination != destination);
-        match self.netlink.route(self.ports.program.interface(), destination) {
+        match self.netlink.route(self.ports.tap.interface(), destination) {
             Ok(route) => {
                 let (next_hop, due, wait) = (route.next_hop, now, FIRST_WAIT);
                 self.questions.push(Question { destination, next_hop, due, wait });
@@ -170,7 +170,7 @@ impl Addressing for HostAddress {
             if question.due > now {
                 return true;
             }
-            match self.netlink.resolve(self.ports.program.interface(), question.next_hop) {
+            match self.netlink.resolve(self.ports.tap.interface(), question.next_hop) {
                 Ok(Some(mac)) => stack.set_neighbour(now, question.destination, Mac(mac)),
                 Ok(None) => {
                     (question.due, question.wait) = (now + question.wait, question.wait * 2);

@@ -3,18 +3,19 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use longhaul_netdev::{Claim, Datapath, Interface, Traffic};
 use longhaul_stack::wire::Mac;
 use longhaul_stack::{Capture, Cidr, Direction, HostConfig, Instant};
-use longhaul_xdp_io::{Claim, DeviceConfig, Program, Rss, Traffic};
 use tokio::runtime;
 
 use super::clock::Monotonic;
+use super::datapath::{self, Settings, Wanted};
 use super::link;
 use super::start::Plan;
 use crate::engine::{Engine, Group, Handles, Pace};
 use crate::handover::Mutex;
 
-/// An [`Engine`]'s settings. The defaults suit any path.
+/// An [`Engine`]'s settings.
 ///
 /// ```no_run
 /// let engine = longhaul::Engine::builder("eth1")
@@ -36,10 +37,10 @@ pub struct Builder {
     max_time_wait: Option<usize>,
     max_lingering: Option<usize>,
     max_fin_wait: Option<usize>,
-    device: DeviceConfig,
+    device: Settings,
     memory_budget: Option<u64>,
     pace: Pace,
-    capture: Option<Capture>,
+    capture: Option<Arc<Mutex<Capture>>>,
 }
 
 impl Engine {
@@ -56,7 +57,7 @@ impl Engine {
             max_time_wait: None,
             max_lingering: None,
             max_fin_wait: None,
-            device: DeviceConfig::default(),
+            device: Settings::default(),
             memory_budget: None,
             pace: Pace::default(),
             capture: None,
@@ -78,7 +79,7 @@ impl Builder {
         self
     }
 
-    /// Puts the stack's own addresses on an 802.1Q VLAN, from 1 to 4094. The NIC must leave the
+    /// Puts the stack's own addresses on an 802.1Q VLAN, from 1 to 4094. For AF_XDP the NIC must leave the
     /// tags in the frames: `ethtool -K IF rxvlan off`. The interface is promiscuous while the
     /// engine runs, so that the NIC's filter lets the VLAN through.
     pub fn vlan(mut self, id: u16) -> Self {
@@ -128,13 +129,20 @@ impl Builder {
         self
     }
 
-    /// Fails to start unless the driver grants zero-copy mode.
+    /// Chooses how frames get to and from the interface. Default: what the environment variable
+    /// `LONGHAUL_DATAPATH` names, or else [`Datapath::Auto`].
+    pub fn datapath(mut self, datapath: Datapath) -> Self {
+        self.device.datapath = Some(datapath);
+        self
+    }
+
+    /// Takes AF_XDP, and fails to start unless the driver grants it zero-copy mode.
     pub fn require_zero_copy(mut self, require: bool) -> Self {
         self.device.require_zero_copy = require;
         self
     }
 
-    /// Sets the most memory to lock for the rings' frames. It does not limit windows. Default:
+    /// Sets the most memory to lock for AF_XDP's frames. It does not limit windows. Default:
     /// 8.5 MiB, or 1 MiB per queue if that is more, and twice that in zero-copy mode or with jumbo
     /// frames. In zero-copy mode igb needs 16 MiB per queue for itself, which is added to the
     /// default and taken out of `bytes`.
@@ -167,13 +175,14 @@ impl Builder {
         self
     }
 
-    /// Shows `capture` every Ethernet frame that the stack sends or receives, which tcpdump on
-    /// this interface cannot see. It runs in the engine, so it must be quick.
+    /// Shows `capture` every Ethernet frame that the stack sends or receives. On the offload path
+    /// they are as tcpdump shows them: merged, and with unfinished checksums. It runs in the engine,
+    /// so it must be quick.
     pub fn capture(
         mut self,
         capture: impl FnMut(Instant, Direction, &[u8]) + Send + 'static,
     ) -> Self {
-        self.capture = Some(Box::new(capture));
+        self.capture = Some(Arc::new(Mutex::new(Box::new(capture))));
         self
     }
 
@@ -184,18 +193,20 @@ impl Builder {
         let runtime = runtime::Handle::try_current().map_err(|_| {
             io::Error::other("there is no tokio runtime here; enter one, or use `spawn_thread`")
         })?;
-        let (handle, _) = self.plan(1)?.start(Group::alone(), runtime)?;
-        Ok(Engine::first_of(Handles(vec![handle])))
+        self.start(1, |plan| {
+            let (handle, _) = plan.start(Group::alone(), runtime.clone())?;
+            Ok(Engine::first_of(Handles(vec![handle])))
+        })
     }
 
     /// Starts the engine on a thread of its own, pinned to `core` if one is given. Its sockets
     /// work from any thread, and [`Engine::spawn`] runs tasks beside it.
     pub fn spawn_thread(self, core: Option<usize>) -> io::Result<Engine> {
-        self.start_threads(&[core])
+        self.start(1, |plan| plan.start_threads(&[core]))
     }
 
-    /// Starts an engine on each of `cores`. They divide the interface's queues and the memory
-    /// budget among them, and each has a UMEM of its own.
+    /// Starts an engine on each of `cores`. They divide the traffic and the memory budget among
+    /// them. With AF_XDP each needs a queue of the interface, and has a UMEM of its own.
     ///
     /// A stream lives on the engine that opened it. A listener on any of them accepts on all, and
     /// [`TcpStream::engine`](crate::TcpStream::engine) says where to run an accepted stream's task.
@@ -204,25 +215,26 @@ impl Builder {
             return Err(invalid("there is no core to start an engine on; name at least one"));
         }
         let cores: Vec<Option<usize>> = cores.iter().copied().map(Some).collect();
-        Ok(self.start_threads(&cores)?.all().collect())
+        Ok(self.start(cores.len(), |plan| plan.start_threads(&cores))?.all().collect())
     }
 
-    fn start_threads(self, cores: &[Option<usize>]) -> io::Result<Engine> {
-        let plan = Arc::new(self.plan(cores.len())?);
-        let rss = (cores.len() > 1).then(|| Rss::read(plan.program.interface())).flatten();
-        let mut members = Group::members(cores.len(), rss);
-        let mut handles = Handles(Vec::new());
-        for (core, member) in cores.iter().zip(members.by_ref()) {
-            match plan.clone().start_thread(member.clone(), *core) {
-                Ok(handle) => handles.0.push(handle),
-                Err(error) => {
-                    // Or those that did start would wait for these to close.
-                    members.chain([member]).for_each(|absent| absent.leave());
-                    return Err(error);
-                }
+    fn start(
+        &self,
+        engines: usize,
+        start: impl Fn(Plan) -> io::Result<Engine>,
+    ) -> io::Result<Engine> {
+        self.check()?;
+        let choice = self.device.choice()?;
+        let on = |datapath, settings: &Settings| start(self.plan(datapath, settings, engines)?);
+        if choice == Datapath::Auto
+            && datapath::expects_zero_copy(&Interface::by_name(&self.interface)?)
+        {
+            match on(Datapath::Xdp, &Settings { require_zero_copy: true, ..self.device.clone() }) {
+                Err(error) => tracing::warn!("taking the offload path instead of AF_XDP: {error}"),
+                engine => return engine,
             }
         }
-        Ok(Engine::first_of(handles))
+        on(choice, &self.device)
     }
 
     fn check(&self) -> io::Result<()> {
@@ -244,19 +256,20 @@ impl Builder {
         }
     }
 
-    fn plan(self, engines: usize) -> io::Result<Plan> {
-        self.check()?;
+    fn plan(&self, datapath: Datapath, settings: &Settings, engines: usize) -> io::Result<Plan> {
         let firewalled = self.addresses.is_empty() && !self.bypass_firewall;
         let traffic = if firewalled { Traffic::Firewalled } else { Traffic::Claimed };
-        let program = Program::attach(link::settled(&self.interface)?, traffic)?;
-        let vlan = self.vlan.unwrap_or(0);
-        let claim = |cidr: &Cidr| Claim::address_on_vlan(&program, cidr.address(), vlan);
-        let claims = self.addresses.iter().map(claim).collect::<Result<_, _>>()?;
+        let interface = link::settled(&self.interface)?;
+        let addresses: Vec<IpAddr> = self.addresses.iter().map(Cidr::address).collect();
+        let datapath = settings
+            .attach(datapath, Wanted { interface, traffic, addresses: &addresses, engines })?;
+        let claim = |address| Claim::address(datapath.tap(), address, self.vlan.unwrap_or(0));
+        let claims = addresses.into_iter().map(claim).collect::<Result<_, _>>()?;
 
         let mut secret = [0; 16];
         rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())?;
-        let mut host = HostConfig::new(Mac(program.interface().mac), secret);
-        (host.addresses, host.gateways) = (self.addresses, self.gateways);
+        let mut host = HostConfig::new(Mac(datapath.mac()), secret);
+        (host.addresses, host.gateways) = (self.addresses.clone(), self.gateways.clone());
         (host.vlan, host.syn_cookies) = (self.vlan, self.syn_cookies);
         host.max_replies_per_second =
             self.max_replies_per_second.unwrap_or(host.max_replies_per_second);
@@ -265,13 +278,12 @@ impl Builder {
         host.max_fin_wait = self.max_fin_wait.unwrap_or(host.max_fin_wait);
         host.memory_budget = self.memory_budget.unwrap_or(host.memory_budget) / engines as u64;
         Ok(Plan {
-            program,
+            datapath,
             claims,
             host,
-            device: self.device,
             clock: Monotonic::start(),
             pace: self.pace,
-            capture: self.capture.map(|capture| Arc::new(Mutex::new(capture))),
+            capture: self.capture.clone(),
         })
     }
 }

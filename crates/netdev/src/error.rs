@@ -2,31 +2,24 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 
-use rustix::thread::CapabilitySet;
-
 /// Why packet I/O could not start or go on. Each message names the cause and the cure.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message documents it")]
 pub enum Error {
     #[error("there is no interface named {interface:?}; `ip link` lists those there are")]
-    #[non_exhaustive]
     NoSuchInterface { interface: String },
 
     #[error("{interface} is not an Ethernet interface; choose a NIC or a veth from `ip link`")]
-    #[non_exhaustive]
     NotEthernet { interface: String },
 
     #[error("{interface} is down; bring it up with `ip link set {interface} up`")]
-    #[non_exhaustive]
     LinkDown { interface: String },
 
     #[error("{interface} has no carrier; check its cable, or bring up its veth peer")]
-    #[non_exhaustive]
     NoCarrier { interface: String },
 
     #[error("{interface} has been removed; start again once it is back")]
-    #[non_exhaustive]
     InterfaceGone { interface: String },
 
     #[error(
@@ -36,39 +29,45 @@ pub enum Error {
     MissingCapability { missing: String },
 
     #[error(
+        "sending raw packets needs CAP_NET_RAW, which this process lacks; run it as root, or grant \
+         that with `setcap cap_net_raw+ep PROGRAM`"
+    )]
+    NoRawSockets,
+
+    #[error(
+        "there is no data path named {name:?}; give xdp, offload or auto, in LONGHAUL_DATAPATH too"
+    )]
+    NoSuchDatapath { name: String },
+
+    #[error(
         "the locked-memory limit of {limit_kib} KiB, shared by all of this user's processes, has \
          no room for a UMEM of {needed_kib} KiB; raise it with `ulimit -l`, grant CAP_IPC_LOCK, \
          or configure a smaller UMEM"
     )]
-    #[non_exhaustive]
     LockedMemoryLimit { needed_kib: u64, limit_kib: u64 },
 
     #[error(
         "the UMEM needs {needed} free huge pages of 2 MiB; reserve them with \
          `sysctl vm.nr_hugepages=N`, or do without"
     )]
-    #[non_exhaustive]
     NoHugePages { needed: usize },
 
     #[error(
         "{interface} has {queues} pair(s) of RX and TX queues, and each of {wanted} engines needs \
          one; add some with `ethtool -L {interface} combined {wanted}`, or use fewer cores"
     )]
-    #[non_exhaustive]
     TooFewQueues { interface: String, queues: u32, wanted: usize },
 
     #[error(
         "a UMEM of {bytes} bytes is too small for {queues} queues; give it at least {needed} \
          bytes, or leave its size to the default"
     )]
-    #[non_exhaustive]
     UmemTooSmall { bytes: usize, needed: usize, queues: u32 },
 
     #[error(
         "queue {queue} of {interface} is in use by another AF_XDP socket; stop the program that \
          has it (`ss --xdp -p` may name it)"
     )]
-    #[non_exhaustive]
     QueueInUse { interface: String, queue: u32 },
 
     #[error(
@@ -76,21 +75,18 @@ pub enum Error {
          program that attached it (`bpftool net` shows it), or remove it with \
          `ip link set {interface} xdp off`"
     )]
-    #[non_exhaustive]
     ProgramAttached { interface: String },
 
     #[error(
         "{interface} does not grant zero-copy; use a NIC whose driver has it (`ethtool -i \
          {interface}` names the driver), or stop insisting on zero-copy"
     )]
-    #[non_exhaustive]
     ZeroCopyUnavailable { interface: String },
 
     #[error(
         "the driver of {interface} has zero-copy, but does not grant it at MTU {mtu}; lower that \
          with `ip link set {interface} mtu 1500`, or stop insisting on zero-copy"
     )]
-    #[non_exhaustive]
     MtuTooLargeForZeroCopy { interface: String, mtu: usize },
 
     #[error(
@@ -98,46 +94,39 @@ pub enum Error {
          (a socket in TIME-WAIT goes within a minute)",
         port = address.port()
     )]
-    #[non_exhaustive]
     PortInUse { address: SocketAddr },
 
     #[error(
         "{address} is not an address of {interface}; use one that `ip address show {interface}` \
          lists, or give the stack an address of its own"
     )]
-    #[non_exhaustive]
     NotLocal { interface: String, address: IpAddr },
 
     #[error(
         "{address} is taken on this host, and taking it over would cut off its owner; choose a \
          free address, or give none in order to share the host's"
     )]
-    #[non_exhaustive]
     AddressInUse { address: IpAddr },
 
     #[error(
         "there is no route to {destination} through {interface}; add one with `ip route add`, or \
          use the interface that `ip route get {destination}` names"
     )]
-    #[non_exhaustive]
     NoRoute { interface: String, destination: IpAddr },
 
     #[error(
         "{destination} is this host itself, which frames sent on {interface} never reach; put the \
          peer on another machine or in another network namespace"
     )]
-    #[non_exhaustive]
     LocalDestination { interface: String, destination: IpAddr },
 
     #[error(
         "the NIC's driver received into a buffer that it had not been given, so data may be \
          corrupt; this is a fault in its zero-copy mode, so try a newer kernel or another NIC"
     )]
-    #[non_exhaustive]
     DriverFault,
 
     #[error("cannot {action}: {cause}")]
-    #[non_exhaustive]
     System { action: &'static str, cause: io::Error },
 }
 
@@ -152,9 +141,11 @@ impl Error {
             Self::LinkDown { .. } | Self::NoCarrier { .. } | Self::InterfaceGone { .. } => {
                 ErrorKind::NetworkDown
             }
-            Self::MissingCapability { .. } => ErrorKind::PermissionDenied,
+            Self::MissingCapability { .. } | Self::NoRawSockets => ErrorKind::PermissionDenied,
             Self::LockedMemoryLimit { .. } | Self::NoHugePages { .. } => ErrorKind::OutOfMemory,
-            Self::UmemTooSmall { .. } | Self::TooFewQueues { .. } => ErrorKind::InvalidInput,
+            Self::UmemTooSmall { .. } | Self::TooFewQueues { .. } | Self::NoSuchDatapath { .. } => {
+                ErrorKind::InvalidInput
+            }
             Self::QueueInUse { .. } | Self::ProgramAttached { .. } => ErrorKind::ResourceBusy,
             Self::PortInUse { .. } | Self::AddressInUse { .. } => ErrorKind::AddrInUse,
             Self::NotLocal { .. } => ErrorKind::AddrNotAvailable,
@@ -165,40 +156,15 @@ impl Error {
     }
 
     /// For `map_err`: a failure that has no better explanation than the system's own.
-    pub(crate) fn during<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Self {
+    #[doc(hidden)]
+    pub fn during<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }
-    }
-
-    /// Names the capabilities that this thread lacks, if it lacks any.
-    pub(crate) fn missing_capability() -> Option<Self> {
-        let held = rustix::thread::capabilities(None).ok()?.effective;
-        let needed = [
-            ("CAP_NET_RAW", CapabilitySet::NET_RAW),
-            ("CAP_NET_ADMIN", CapabilitySet::NET_ADMIN),
-            ("CAP_BPF", CapabilitySet::BPF | CapabilitySet::SYS_ADMIN),
-            // The verifier allows arithmetic on packet pointers only with this one.
-            ("CAP_PERFMON", CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN),
-        ];
-        let missing: Vec<_> = needed
-            .into_iter()
-            .filter_map(|(name, any_of)| (!held.intersects(any_of)).then_some(name))
-            .collect();
-        (!missing.is_empty()).then(|| Self::MissingCapability { missing: missing.join(", ") })
     }
 }
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::new(error.kind(), error)
-    }
-}
-
-/// The system error behind one of xsk-rs's.
-pub(crate) fn os_error(error: &dyn std::error::Error) -> io::Error {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    match cause.and_then(io::Error::raw_os_error) {
-        Some(code) => io::Error::from_raw_os_error(code),
-        None => io::Error::other(error.to_string()),
     }
 }
 

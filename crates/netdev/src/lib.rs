@@ -1,0 +1,27 @@
+//! What every data path needs in order to share an interface with the kernel: its addresses, routes
+//! and neighbours, [`Claim`]s on traffic, and the way through the host's [`Firewall`].
+//!
+//! **Internal to Longhaul:** it may change in any release.
+
+#![allow(unsafe_code)]
+
+pub mod cbpf;
+mod claim;
+mod device;
+mod error;
+mod firewall;
+mod interface;
+mod link;
+mod netlink;
+mod rss;
+pub mod sys;
+
+pub use claim::{Claim, Key, Tap};
+pub use device::{Datapath, Mode, Share, Statistics, Traffic};
+pub use error::Error;
+pub use firewall::{Arrival, Firewall, Syn, Verdict};
+pub use interface::Interface;
+pub use link::LinkWatch;
+pub use netlink::nftables::IngressRules;
+pub use netlink::{Netlink, Route};
+pub use rss::Rss;

@@ -1,0 +1,179 @@
+//! The system calls that rustix does not wrap.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+
+const ETHTOOL_GRXFH: u32 = 0x29;
+const ETHTOOL_GCHANNELS: u32 = 0x3c;
+const ETHTOOL_GRSSH: u32 = 0x46;
+
+/// The error behind a C function's negative result.
+pub fn check(result: i32) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// `setsockopt`.
+pub fn set_option<T>(socket: BorrowedFd<'_>, level: i32, name: i32, value: T) -> io::Result<()> {
+    let (value, length) = ((&raw const value).cast(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel reads `length` bytes, which `value` points to.
+    check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, length) })
+}
+
+/// `getsockopt`, for an option that is made of words.
+pub fn get_option<const N: usize>(
+    socket: BorrowedFd<'_>,
+    level: i32,
+    name: i32,
+) -> io::Result<[u32; N]> {
+    let (mut words, mut length) = ([0_u32; N], 4 * N as libc::socklen_t);
+    let (socket, value) = (socket.as_raw_fd(), words.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `length` bytes, which `value` points to.
+    check(unsafe { libc::getsockopt(socket, level, name, value, &mut length) })?;
+    Ok(words)
+}
+
+/// Keeps an interface promiscuous until the returned socket, which receives nothing, is closed.
+pub(crate) fn hold_promiscuous(interface: u32) -> io::Result<OwnedFd> {
+    let socket = socket_with(AddressFamily::PACKET, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+    let request = libc::packet_mreq {
+        mr_ifindex: interface as i32,
+        mr_type: libc::PACKET_MR_PROMISC as u16,
+        mr_alen: 0,
+        mr_address: [0; 8],
+    };
+    set_option(socket.as_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, request)?;
+    Ok(socket)
+}
+
+/// Sets a socket's send buffer, beyond `net.core.wmem_max` if we have the privilege.
+pub fn set_send_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, bytes)
+        .or_else(|_| set_option(socket, libc::SOL_SOCKET, libc::SO_SNDBUF, bytes))
+}
+
+/// Sets a socket's receive buffer, beyond `net.core.rmem_max` if we have the privilege.
+pub fn set_receive_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_RCVBUFFORCE, bytes)
+        .or_else(|_| set_option(socket, libc::SOL_SOCKET, libc::SO_RCVBUF, bytes))
+}
+
+pub(crate) fn bind_to_interface(socket: BorrowedFd<'_>, interface: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX, interface)
+}
+
+/// Has a raw socket send our IP headers, and tell about those that it receives.
+pub(crate) fn use_whole_packets(socket: BorrowedFd<'_>, ipv6: bool) -> io::Result<()> {
+    use libc::{IPV6_HDRINCL, IPV6_RECVHOPLIMIT, IPV6_RECVPKTINFO, IPV6_RECVTCLASS};
+    let (level, names): (_, &[_]) = match ipv6 {
+        true => {
+            (libc::SOL_IPV6, &[IPV6_HDRINCL, IPV6_RECVPKTINFO, IPV6_RECVTCLASS, IPV6_RECVHOPLIMIT])
+        }
+        false => (libc::SOL_IP, &[libc::IP_HDRINCL, libc::IP_PKTINFO]),
+    };
+    names.iter().try_for_each(|name| set_option(socket, level, *name, 1))
+}
+
+/// The numbers of RX and TX queues in use, as `ethtool -l` reports them.
+pub(crate) fn channels(interface: &str) -> io::Result<[u32; 2]> {
+    // `struct ethtool_channels`: the command, four maxima, then the RX, TX, other and combined counts.
+    let mut channels = [ETHTOOL_GCHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
+    // SAFETY: that is the whole structure.
+    unsafe { ethtool_request(interface, &mut channels) }?;
+    Ok([channels[5] + channels[8], channels[6] + channels[8]])
+}
+
+/// What `ethtool -x` reports.
+pub(crate) struct FlowHash {
+    pub key: Vec<u8>,
+    pub table: Vec<u32>,
+    pub function: u8,
+    /// Nonzero if the input is changed before hashing, as for a symmetric hash.
+    pub transform: u8,
+}
+
+pub(crate) fn flow_hash(interface: &str) -> io::Result<FlowHash> {
+    // `struct ethtool_rxfh`: command, context, table entries, key bytes, function and transform,
+    // a reserved word; then the table and the key.
+    const HEADER: usize = 6;
+    let mut words = vec![0; HEADER];
+    words[0] = ETHTOOL_GRSSH;
+    // SAFETY: with both sizes zero the kernel writes only the header, to report them.
+    unsafe { ethtool_request(interface, &mut words) }?;
+    let (entries, key_len) = (words[2] as usize, words[3] as usize);
+    words.truncate(4);
+    words.resize(HEADER + entries + key_len.div_ceil(4), 0);
+    // SAFETY: there is room for the sizes given, and the kernel refuses any others.
+    unsafe { ethtool_request(interface, &mut words) }?;
+    let [function, transform, ..] = words[4].to_ne_bytes();
+    let (table, key) = words[HEADER..].split_at(entries);
+    let key = key.iter().flat_map(|word| word.to_ne_bytes()).take(key_len).collect();
+    Ok(FlowHash { key, table: table.to_vec(), function, transform })
+}
+
+/// The header fields that go into the hash of this kind of flow, as `ethtool -n` reports them.
+pub(crate) fn hashed_fields(interface: &str, flow_type: u32) -> io::Result<u64> {
+    // `struct ethtool_rxnfc`: command, flow type, 64 bits of answer, and fields for other commands.
+    let mut words = [0; 48];
+    (words[0], words[1]) = (ETHTOOL_GRXFH, flow_type);
+    // SAFETY: that is the whole structure, and this command has no list after it.
+    unsafe { ethtool_request(interface, &mut words) }?;
+    let bytes = [words[2].to_ne_bytes(), words[3].to_ne_bytes()];
+    Ok(u64::from_ne_bytes(bytes.as_flattened().as_chunks().0[0]))
+}
+
+/// The ethtool commands of a survey. Each only reads.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "they are ethtool's names")]
+pub enum Setting {
+    Link = 0x01,
+    Driver = 0x03,
+    Rings = 0x10,
+    Flags = 0x25,
+}
+
+/// The structure that an ethtool command fills in, as words.
+pub fn ethtool(interface: &str, setting: Setting) -> io::Result<[u32; 49]> {
+    let mut words = [0; 49];
+    words[0] = setting as u32;
+    // SAFETY: the longest of these structures, `ethtool_drvinfo`, has 196 bytes.
+    unsafe { ethtool_request(interface, &mut words) }?;
+    Ok(words)
+}
+
+/// The driver's name, and the NIC's address on its bus.
+pub fn driver_and_bus(interface: &str) -> (Option<String>, Option<String>) {
+    let Ok(words) = ethtool(interface, Setting::Driver) else { return (None, None) };
+    // `struct ethtool_drvinfo`: the command, then texts of 32 bytes each.
+    (text(&words[1..9]), text(&words[25..33]))
+}
+
+fn text(words: &[u32]) -> Option<String> {
+    let bytes = words.iter().flat_map(|word| word.to_ne_bytes()).take_while(|byte| *byte != 0);
+    Some(bytes.map(char::from).collect::<String>()).filter(|text| !text.is_empty())
+}
+
+/// Runs the ethtool command in `words[0]`.
+///
+/// # Safety
+/// `words` must have room for all that this command makes the kernel write.
+unsafe fn ethtool_request(interface: &str, words: &mut [u32]) -> io::Result<()> {
+    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: words.as_mut_ptr().cast() },
+    };
+    for (slot, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(interface.bytes()) {
+        *slot = byte as libc::c_char;
+    }
+    // SAFETY: the request has a terminated name, and the caller vouches for the room.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) })
+}
+
+/// Has `handler` run when the process exits, by returning from `main` or by `process::exit`.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: a safe function that takes nothing is sound to call at any time, and cannot unwind.
+    let refused = unsafe { libc::atexit(handler) } != 0;
+    assert!(!refused, "out of memory");
+}

@@ -1,0 +1,72 @@
+//! How SYNs arrived. The firewall gives one back with its link layer gone, and perhaps translated.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::{io, mem};
+
+use etherparse::{Ethernet2Slice, LaxIpSlice};
+use longhaul_netdev::{Interface, cbpf};
+use rustix::net::{RecvFlags, recv};
+
+use crate::socket;
+
+const RECEIVE_BUFFER: u32 = 4 << 20;
+/// How many are remembered at least: more than can wait for us in the firewall's sockets.
+const GENERATION: usize = 1 << 14;
+/// The most that are read at a time, so that a flood holds nobody up for long.
+const MOST_AT_ONCE: usize = 2 * GENERATION;
+const LONGEST_SYN: usize = 2048;
+
+type Ends = (SocketAddr, SocketAddr);
+
+/// A socket that gets each SYN just before the firewall does, and what it has seen lately.
+#[derive(Debug)]
+pub(crate) struct Arrivals {
+    pub(crate) socket: OwnedFd,
+    /// The frames' destination and source: the newer generation, and the older.
+    seen: [HashMap<Ends, [u8; 12]>; 2],
+}
+
+impl Arrivals {
+    pub(crate) fn open(interface: &Interface) -> io::Result<Self> {
+        let socket = socket::open(RECEIVE_BUFFER)?;
+        socket::enable(socket.as_fd(), libc::PACKET_IGNORE_OUTGOING)?;
+        socket::bind(socket.as_fd(), interface, &[cbpf::DROP])?;
+        Ok(Self { socket, seen: Default::default() })
+    }
+
+    pub(crate) fn find(&mut self, ends: Ends) -> Option<[u8; 12]> {
+        self.read();
+        self.seen.iter().find_map(|generation| generation.get(&ends).copied())
+    }
+
+    /// Reads what waits, and returns whether that was all.
+    pub(crate) fn read(&mut self) -> bool {
+        let mut buffer = [0; LONGEST_SYN];
+        for _ in 0..MOST_AT_ONCE {
+            match recv(&self.socket, &mut buffer, RecvFlags::empty()) {
+                Ok((len, _)) => self.record(&buffer[..len]).unwrap_or(()),
+                Err(rustix::io::Errno::AGAIN) => return true,
+                // A link that went down gives one error.
+                Err(_) => {}
+            }
+        }
+        false
+    }
+
+    fn record(&mut self, frame: &[u8]) -> Option<()> {
+        let ethernet = Ethernet2Slice::from_slice_without_fcs(frame).ok()?;
+        let (ip, _) = LaxIpSlice::from_slice(ethernet.payload_slice()).ok()?;
+        let &[a, b, c, d] = ip.payload().payload.first_chunk()?;
+        let source = SocketAddr::new(ip.source_addr(), u16::from_be_bytes([a, b]));
+        let destination = SocketAddr::new(ip.destination_addr(), u16::from_be_bytes([c, d]));
+        let [newer, older] = &mut self.seen;
+        if newer.len() >= GENERATION {
+            mem::swap(newer, older);
+            newer.clear();
+        }
+        newer.insert((source, destination), *frame.first_chunk()?);
+        Some(())
+    }
+}

@@ -1,0 +1,53 @@
+//! Keeps the kernel from acting on traffic of which we only get a copy.
+//!
+//! It sees one direction of a connection, so a stateful firewall may reject those packets, and a
+//! host that forwards would route the ones for an address of our own.
+
+use std::fs;
+use std::net::IpAddr;
+
+use longhaul_netdev::{IngressRules, Interface};
+
+/// On the sockets that hold our ports: "LHTP".
+pub(crate) const MARK: u32 = 0x4c48_5450;
+
+/// Rules that hide our ports' segments, if this process and kernel can make them.
+pub(crate) fn hide_ports(interface: &Interface, spare_syns: bool) -> Option<IngressRules> {
+    install(interface, |rules| rules.drop_marked(MARK, spare_syns))
+}
+
+/// Rules that hide whole addresses, likewise.
+pub(crate) fn hide_addresses(interface: &Interface, addresses: &[IpAddr]) -> Option<IngressRules> {
+    install(interface, |rules| {
+        addresses.iter().try_for_each(|address| rules.drop_address(*address))
+    })
+}
+
+fn install(
+    interface: &Interface,
+    add: impl FnOnce(&mut IngressRules) -> std::io::Result<()>,
+) -> Option<IngressRules> {
+    IngressRules::open(interface)
+        .and_then(|mut rules| add(&mut rules).map(|()| rules))
+        .inspect_err(|error| tracing::debug!(%error, "the kernel sees our traffic too"))
+        .ok()
+}
+
+/// Whether the kernel would route packets to `address` that come in on `interface`.
+pub(crate) fn forwards(interface: &Interface, address: IpAddr) -> bool {
+    let (family, scope) =
+        if address.is_ipv4() { ("ipv4", &*interface.name) } else { ("ipv6", "all") };
+    fs::read(format!("/proc/sys/net/{family}/conf/{scope}/forwarding"))
+        .is_ok_and(|value| !value.starts_with(b"0"))
+}
+
+/// A locally administered hardware address, for packets that the kernel is to take for another
+/// host's. It is the same at every start, so that neighbours' caches stay right.
+pub(crate) fn own_mac(interface: &Interface, address: IpAddr) -> [u8; 6] {
+    let [a, b, c, d] = match address {
+        IpAddr::V4(ip) => ip.to_bits(),
+        IpAddr::V6(ip) => ip.to_bits() as u32,
+    }
+    .to_be_bytes();
+    [0x02, interface.mac[5], a, b, c, d]
+}

@@ -1,0 +1,19 @@
+//! The back ends on a real interface, and the settings that start engines on them.
+
+mod addressing;
+mod builder;
+mod clock;
+mod datapath;
+mod firewall;
+mod link;
+mod moderation;
+mod offload;
+mod sleep;
+mod start;
+mod wait;
+#[cfg(feature = "af-xdp")]
+mod xdp;
+
+pub use builder::Builder;
+#[cfg(test)]
+pub(crate) use {clock::Monotonic, xdp::XdpNic};

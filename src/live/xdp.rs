@@ -1,0 +1,126 @@
+//! The AF_XDP data path.
+
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use longhaul_netdev::{Interface, Mode, Rss, Share, Statistics, Tap};
+use longhaul_stack::Instant;
+use longhaul_stack::wire::{Gro, Gso};
+use longhaul_xdp_io::{Device, DeviceConfig, Program, Survey};
+
+use super::clock::Monotonic;
+use super::datapath::{Attached, Settings, Wanted};
+use super::wait::Waiter;
+use crate::backend::Nic;
+use crate::engine::Steering;
+
+pub(super) fn expects_zero_copy(interface: &Interface) -> bool {
+    Survey::of(interface).is_ok_and(|survey| survey.expects_zero_copy())
+}
+
+pub(super) fn attach(settings: &Settings, wanted: Wanted<'_>) -> io::Result<Box<dyn Attached>> {
+    let mut config = DeviceConfig::default();
+    config.require_zero_copy = settings.require_zero_copy;
+    (config.umem_bytes, config.huge_pages) = (settings.umem_bytes, settings.huge_pages);
+    Ok(Box::new(Xdp { program: Program::attach(wanted.interface, wanted.traffic)?, config }))
+}
+
+struct Xdp {
+    program: Program,
+    config: DeviceConfig,
+}
+
+impl Attached for Xdp {
+    fn tap(&self) -> Arc<dyn Tap> {
+        Arc::new(self.program.clone())
+    }
+
+    fn mac(&self) -> [u8; 6] {
+        self.program.interface().mac
+    }
+
+    fn steering(&self, engines: usize) -> Option<Steering> {
+        let rss = Rss::read(self.program.interface())?;
+        // An engine that the hash never reaches would find no port to connect from.
+        let reaches_all = (0..engines).all(|index| rss.reaches(Share::new(index, engines)));
+        reaches_all.then(|| -> Steering { Box::new(move |from, to| rss.queue(from, to)) })
+    }
+
+    fn open(&self, share: Share, clock: Monotonic) -> io::Result<(Box<dyn Nic>, usize)> {
+        let mut config = self.config.clone();
+        config.share = share;
+        let device = Device::open(&self.program, &config)?;
+        let longest = device.frame_capacity();
+        Ok((Box::new(XdpNic::new(device, clock)), longest))
+    }
+}
+
+pub(crate) struct XdpNic {
+    waiter: Waiter,
+    device: Device,
+}
+
+impl XdpNic {
+    pub(crate) fn new(device: Device, clock: Monotonic) -> Self {
+        Self { waiter: Waiter::new(clock), device }
+    }
+}
+
+impl longhaul_stack::Device for XdpNic {
+    fn receive(&mut self, gro: &mut Gro) {
+        self.waiter.moderation.poll(gro.now(), || {
+            let mut frames = 0;
+            let drained = self.device.receive(|frame| {
+                frames += 1;
+                gro.push(frame)
+            });
+            (frames, drained)
+        });
+    }
+
+    fn room(&self) -> usize {
+        self.device.transmit_room()
+    }
+
+    fn transmit(&mut self, burst: &mut Gso<'_>) {
+        self.device.transmit(burst.segments(), |frame| burst.write_segment(frame));
+    }
+
+    fn transmit_frame(&mut self, frame: &[u8]) {
+        self.device.transmit(1, |target| {
+            target[..frame.len()].copy_from_slice(frame);
+            frame.len()
+        });
+    }
+}
+
+impl Nic for XdpNic {
+    fn mode(&self) -> Mode {
+        self.device.mode()
+    }
+
+    fn statistics(&self) -> Statistics {
+        self.device.statistics()
+    }
+
+    fn flush(&mut self, now: Instant) -> io::Result<()> {
+        let room = self.device.transmit_room();
+        self.device.flush()?;
+        self.waiter.flushed(now, self.device.is_transmitting(), self.device.transmit_room() > room);
+        Ok(())
+    }
+
+    fn is_transmitting(&self) -> bool {
+        self.device.is_transmitting()
+    }
+
+    fn poll_wait(
+        &mut self,
+        context: &mut Context<'_>,
+        now: Instant,
+        deadline: Instant,
+    ) -> Poll<io::Result<()>> {
+        self.waiter.poll(context, self.device.sockets(), now, deadline)
+    }
+}
