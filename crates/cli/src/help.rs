@@ -40,8 +40,8 @@ pub(crate) const COMPLETIONS: &str = examples! {
 pub(crate) const DOCTOR: &str = examples! {
     "Run it as the user who will run Longhaul"
     "longhaul doctor eth1"
-    "The same for a program"
-    "longhaul doctor eth1 --json"
+    "What AF_XDP would need, for a program"
+    "longhaul doctor eth1 --datapath xdp --json"
 };
 
 pub(crate) const LAB: &str = examples! {

@@ -40,7 +40,7 @@ enum Command {
         /// The shell.
         shell: Shell,
     },
-    /// Say whether an interface will work, how well, and what to fix.
+    /// Say whether an interface will work, on which data path, and what to fix.
     #[cfg(feature = "xdp")]
     #[command(after_help = help::DOCTOR)]
     Doctor(doctor::Doctor),

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
@@ -130,7 +131,13 @@ pub enum Setting {
     Link = 0x01,
     Driver = 0x03,
     Rings = 0x10,
+    RxChecksum = 0x14,
+    TxChecksum = 0x16,
+    ScatterGather = 0x18,
+    Tso = 0x1e,
+    Gso = 0x23,
     Flags = 0x25,
+    Gro = 0x2b,
 }
 
 /// The structure that an ethtool command fills in, as words.
@@ -140,6 +147,37 @@ pub fn ethtool(interface: &str, setting: Setting) -> io::Result<[u32; 49]> {
     // SAFETY: the longest of these structures, `ethtool_drvinfo`, has 196 bytes.
     unsafe { ethtool_request(interface, &mut words) }?;
     Ok(words)
+}
+
+/// The link's speed in bits per second.
+pub fn speed_bps(interface: &str) -> Option<u64> {
+    let words = ethtool(interface, Setting::Link).ok()?;
+    // `struct ethtool_cmd` has the megabits in two halves, at bytes 12 and 28.
+    let half = |word: u32| {
+        let [first, second, ..] = word.to_ne_bytes();
+        u32::from(u16::from_ne_bytes([first, second]))
+    };
+    let megabits = half(words[7]) << 16 | half(words[3]);
+    (megabits != 0 && megabits != u32::MAX).then(|| u64::from(megabits) * 1_000_000)
+}
+
+/// The size of the NIC's RX ring, and the most that it allows.
+pub fn receive_ring(interface: &str) -> Option<[u32; 2]> {
+    // `struct ethtool_ringparam`: the command, four maxima, then the four sizes.
+    ethtool(interface, Setting::Rings).ok().map(|words| [words[5], words[1]])
+}
+
+/// The major and minor version in a kernel's release, as `uname -r` prints that.
+pub fn kernel_version(release: &str) -> [u32; 2] {
+    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit());
+    [(); 2].map(|()| numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0))
+}
+
+/// Whether the process's capabilities hold only within a user namespace.
+pub fn in_user_namespace() -> bool {
+    /// `PROC_USER_INIT_INO`
+    const INITIAL: u64 = 0xefff_fffd;
+    std::fs::metadata("/proc/self/ns/user").is_ok_and(|namespace| namespace.ino() != INITIAL)
 }
 
 /// The driver's name, and the NIC's address on its bus.

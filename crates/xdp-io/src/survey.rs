@@ -1,7 +1,7 @@
 //! What an interface and this process offer AF_XDP, found out without changing anything.
 
 use longhaul_netdev::Interface;
-use longhaul_netdev::sys::{self, Setting};
+use longhaul_netdev::sys::{self, Setting, kernel_version};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{Resource, getrlimit};
@@ -43,8 +43,6 @@ pub struct Survey {
     pub zero_copy: Option<bool>,
     /// The id of an XDP program that is attached now.
     pub program: Option<u32>,
-    /// The size of the NIC's RX ring, and the most that it allows.
-    pub receive_ring: Option<[u32; 2]>,
     /// Whether the NIC merges received packets (LRO).
     pub large_receive: Option<bool>,
     /// Whether the NIC strips VLAN tags.
@@ -79,11 +77,10 @@ impl Survey {
         let xdp =
             bpf::query_xdp(interface.index).map_err(Error::during("look for XDP programs"))?;
         let declares =
-            |action| (version(&kernel) >= DECLARING_KERNEL).then_some(xdp.declares(action));
-        let read = |setting| sys::ethtool(&interface.name, setting).ok();
-        let flags = read(Setting::Flags);
+            |action| (kernel_version(&kernel) >= DECLARING_KERNEL).then_some(xdp.declares(action));
+        let flags = sys::ethtool(&interface.name, Setting::Flags).ok();
         let links = layout::buffers_per_packet(interface.mtu);
-        let multi_buffer = links > 1 && version(&kernel) >= CHAINING_KERNEL;
+        let multi_buffer = links > 1 && kernel_version(&kernel) >= CHAINING_KERNEL;
         let (driver, bus) = sys::driver_and_bus(&interface.name);
         let quirks = Quirks::of_driver(driver.as_deref());
         let plan = |zero_copy| {
@@ -94,12 +91,10 @@ impl Survey {
         Ok(Self {
             has_af_xdp: has_af_xdp(),
             bus,
-            speed_bps: read(Setting::Link).and_then(|words| speed_bps(&words)),
+            speed_bps: sys::speed_bps(&interface.name),
             native: declares(XdpState::REDIRECT),
             zero_copy: declares(XdpState::ZERO_COPY),
             program: (xdp.program != 0).then_some(xdp.program),
-            // `struct ethtool_ringparam`: the command, four maxima, then the four sizes.
-            receive_ring: read(Setting::Rings).map(|words| [words[5], words[1]]),
             large_receive: flags.map(|words| words[1] & FLAG_LARGE_RECEIVE != 0),
             strips_vlan_tags: flags.map(|words| words[1] & FLAG_VLAN_STRIPPING != 0),
             usable_mtu: interface.mtu.min(layout.frame_capacity - ETHERNET_HEADER),
@@ -111,7 +106,9 @@ impl Survey {
             umem_bytes: layout.umem_bytes() as u64,
             copy_mode_umem_bytes: plan(false)?.umem_bytes() as u64,
             locked_memory_limit: locked_memory_limit(),
-            missing_capabilities: missing_capabilities(),
+            // BPF takes no account of capabilities in a user namespace.
+            missing_capabilities: missing_capabilities()
+                .or_else(|| sys::in_user_namespace().then(|| "CAP_BPF, CAP_PERFMON".into())),
             driver,
             kernel,
         })
@@ -120,31 +117,27 @@ impl Survey {
     /// Whether zero-copy is to be expected at the whole MTU. Attaching an XDP program resets many
     /// NICs' links, so only then is it worth trying.
     pub fn expects_zero_copy(&self) -> bool {
-        let known = || ZERO_COPY_DRIVERS.iter().any(|name| self.driver.as_deref() == Some(name));
-        self.zero_copy.unwrap_or_else(known)
+        self.offers_zero_copy()
             && self.has_af_xdp == Some(true)
             && self.missing_capabilities.is_none()
             && self.program.is_none()
             && self.locked_memory_limit.is_none_or(|limit| limit >= self.umem_bytes)
+    }
+
+    /// Whether a process with every privilege, and the interface to itself, could expect it.
+    pub fn offers_zero_copy(&self) -> bool {
+        let known = || ZERO_COPY_DRIVERS.iter().any(|name| self.driver.as_deref() == Some(name));
+        self.zero_copy.unwrap_or_else(known)
+            && self.has_af_xdp != Some(false)
             && !self.doubtful_mtu
             && self.carries_mtu
             && (self.zero_copy_multi_buffer || !self.multi_buffer)
-    }
-
-    /// The kernel's major and minor version.
-    pub fn kernel_version(&self) -> [u32; 2] {
-        version(&self.kernel)
     }
 }
 
 fn is_doubtful(mtu: usize, driver: Option<&str>) -> bool {
     let known = if driver == Some("igb") { layout::LARGEST_SURE_MTU } else { layout::STANDARD_MTU };
     mtu > known && layout::buffers_per_packet(mtu) == 1
-}
-
-fn version(release: &str) -> [u32; 2] {
-    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit());
-    [(); 2].map(|()| numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0))
 }
 
 fn has_af_xdp() -> Option<bool> {
@@ -158,17 +151,7 @@ fn has_af_xdp() -> Option<bool> {
 fn locked_memory_limit() -> Option<u64> {
     let exempt = rustix::thread::capabilities(None)
         .is_ok_and(|held| held.effective.contains(CapabilitySet::IPC_LOCK));
-    getrlimit(Resource::Memlock).current.filter(|_| !exempt)
-}
-
-/// `struct ethtool_cmd` has the megabits in two halves, at bytes 12 and 28.
-fn speed_bps(words: &[u32]) -> Option<u64> {
-    let half = |word: u32| {
-        let [first, second, ..] = word.to_ne_bytes();
-        u32::from(u16::from_ne_bytes([first, second]))
-    };
-    let megabits = half(words[7]) << 16 | half(words[3]);
-    (megabits != 0 && megabits != u32::MAX).then(|| u64::from(megabits) * 1_000_000)
+    getrlimit(Resource::Memlock).current.filter(|_| !exempt || sys::in_user_namespace())
 }
 
 #[cfg(test)]

@@ -1,19 +1,27 @@
 //! `longhaul doctor`
 
-mod checks;
+mod check;
+mod facts;
+mod offload;
+#[cfg(feature = "xdp")]
+mod xdp;
 
 use anyhow::{Result, ensure};
-use longhaul_netdev::{Interface, Netlink};
-use longhaul_xdp_io::Survey;
+use longhaul::Datapath;
 use serde_json::json;
 
-use checks::{Check, Facts, Status};
+use check::{Check, Diagnosis, Status};
+use facts::Facts;
+use offload::Offload;
 
 #[derive(clap::Args)]
 pub(crate) struct Doctor {
     /// The network interface. Nothing is changed and nothing is sent.
     #[arg(value_name = "IF")]
     interface: String,
+    /// The data path to check: xdp, offload or auto [default: LONGHAUL_DATAPATH, or auto].
+    #[arg(long, value_name = "NAME")]
+    datapath: Option<Datapath>,
     /// Print the findings as one JSON object.
     #[arg(long)]
     json: bool,
@@ -21,36 +29,71 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) fn run(self) -> Result<()> {
-        let interface = Interface::by_name(&self.interface)?;
-        let addresses = Netlink::open()?.addresses(&interface)?;
-        let program = std::env::current_exe().unwrap_or_else(|_| "PROGRAM".into());
-        let facts = Facts { survey: Survey::of(&interface)?, interface, addresses, program };
-        let checks = facts.checks();
-        let works = checks.iter().all(|check| check.status != Status::Fail);
-        let verdict = if works { facts.outlook() } else { "it will not work as it is".into() };
+        let asked = self.datapath.map_or_else(Datapath::from_environment, Ok)?;
+        let facts = Facts::of(&self.interface)?;
+        let diagnosis = choose(&facts, asked, Offload::survey(&facts)?.diagnose())?;
+        let works = diagnosis.works();
+        let verdict =
+            if works { outlook(&facts, &diagnosis) } else { "it will not work as it is".into() };
         if self.json {
             let report = json!({
                 "version": 1,
                 "interface": self.interface,
                 "works": works,
                 "verdict": verdict,
-                "kernel": facts.survey.kernel,
-                "driver": facts.survey.driver,
-                "native_xdp": facts.survey.native,
-                "zero_copy": facts.survey.zero_copy,
-                "speed_bps": facts.survey.speed_bps,
+                "datapath": diagnosis.datapath.name(),
+                "best_datapath": diagnosis.best.name(),
+                "kernel": facts.kernel,
+                "driver": facts.driver,
+                "native_xdp": diagnosis.native_xdp,
+                "zero_copy": diagnosis.zero_copy,
+                "speed_bps": facts.speed_bps,
                 "queues": facts.interface.receive_queues,
                 "mtu": facts.interface.mtu,
-                "checks": checks,
+                "checks": diagnosis.checks,
             });
             crate::print(&format!("{report:#}\n"))?;
         } else {
-            let lines: String = checks.iter().map(lines).collect();
-            crate::print(&format!("{lines}\n{}: {verdict}.\n", self.interface))?;
+            let lines: String = diagnosis.checks.iter().map(lines).collect();
+            let choice = choice(&diagnosis);
+            crate::print(&format!("{lines}\n{choice}\n{}: {verdict}.\n", self.interface))?;
         }
         ensure!(works, "{} is not ready; apply the fix of each check that fails", self.interface);
         Ok(())
     }
+}
+
+#[cfg(feature = "xdp")]
+fn choose(facts: &Facts, asked: Datapath, offload: Diagnosis) -> Result<Diagnosis> {
+    match longhaul_xdp_io::Survey::of(&facts.interface) {
+        Ok(survey) => Ok(xdp::Xdp { facts, survey }.choose(asked, offload)),
+        Err(error) if asked == Datapath::Xdp => Err(error.into()),
+        // As an engine does.
+        Err(_) => Ok(offload),
+    }
+}
+
+#[cfg(not(feature = "xdp"))]
+fn choose(_: &Facts, asked: Datapath, offload: Diagnosis) -> Result<Diagnosis> {
+    ensure!(
+        asked != Datapath::Xdp,
+        "this command was built without AF_XDP; enable its `xdp` feature, or choose the offload data path"
+    );
+    Ok(offload)
+}
+
+fn choice(Diagnosis { datapath, best, .. }: &Diagnosis) -> String {
+    if datapath == best {
+        format!("An engine would take the {datapath} data path, which is the best here.")
+    } else {
+        format!("An engine would take the {datapath} data path, but {best} would be the best here.")
+    }
+}
+
+/// What to expect of an interface that works.
+fn outlook(facts: &Facts, diagnosis: &Diagnosis) -> String {
+    let limit = facts.speed().map_or_else(String::new, |speed| format!(", at up to {speed}"));
+    format!("it should work {}{limit}; `longhaul bench` measures the speed", diagnosis.outlook)
 }
 
 fn lines(Check { name, status, finding, fix }: &Check) -> String {

@@ -5,7 +5,7 @@ use std::process::Command;
 use longhaul_testbed::{End, Network, require_root};
 use serde_json::Value;
 
-use crate::process::{Running, assert_says, eventually, failure, run_in};
+use crate::process::{DATAPATHS, Running, assert_says, eventually, failure, run_in};
 use crate::{Place, json, longhaul, succeeded, text};
 
 fn check(report: &Value, name: &str) -> Value {
@@ -13,10 +13,26 @@ fn check(report: &Value, name: &str) -> Value {
     checks.iter().find(|check| check["name"] == name).unwrap().clone()
 }
 
-fn examine(end: &End) -> Value {
-    let output = run_in(end, longhaul("doctor eth0 --json"));
+fn examine(end: &End, datapath: &str) -> Value {
+    examine_under(end, "env", datapath)
+}
+
+/// `wrapper` is a command that runs another.
+fn examine_under(end: &End, wrapper: &str, datapath: &str) -> Value {
+    let output = run_in(end, under(wrapper, &format!("doctor eth0 --json --datapath {datapath}")));
     assert_eq!(json(&output)["works"], output.status.success());
     json(&output)
+}
+
+fn under(wrapper: &str, arguments: &str) -> Command {
+    let mut command = Command::new("env");
+    command.args(wrapper.split_whitespace()).arg(env!("CARGO_BIN_EXE_longhaul"));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+fn only(capabilities: &str) -> String {
+    format!("prlimit --memlock=65536 setpriv --bounding-set=-all{capabilities} --inh-caps=-all")
 }
 
 pub(crate) fn settings(end: &End) -> String {
@@ -24,55 +40,145 @@ pub(crate) fn settings(end: &End) -> String {
 }
 
 #[test]
+#[cfg(feature = "xdp")]
 fn a_veth_works_in_copy_mode_and_is_left_alone() {
     require_root!();
     let network = Network::pair_with_queues(2);
     let before = settings(&network.left);
-    let report = examine(&network.left);
+    let report = examine(&network.left, "xdp");
+    assert_eq!([&report["datapath"], &report["best_datapath"]], ["xdp", "offload"]);
     assert_eq!((&report["version"], &report["works"]), (&1.into(), &true.into()));
     assert_eq!((&report["driver"], &report["queues"]), (&"veth".into(), &2.into()));
     assert_eq!(report["speed_bps"], 10_000_000_000_u64);
     assert_ne!(report["native_xdp"], false);
     assert_ne!(report["zero_copy"], true);
-    let printed = text(&succeeded(run_in(&network.left, longhaul("doctor eth0"))).stdout);
+    let output = run_in(&network.left, longhaul("doctor eth0 --datapath xdp"));
+    let printed = text(&succeeded(output).stdout);
+    assert_says(&printed, "the xdp data path, but offload would be the best");
     assert_says(&printed, "fix: ethtool -K PEER tx off\n");
     assert_says(&printed, "eth0: it should work");
     assert_eq!(settings(&network.left), before);
 }
 
 #[test]
+fn the_fix_for_the_offloads_works() {
+    require_root!();
+    let network = Network::pair();
+    network.left.shell("ethtool -K eth0 rx off tx off sg off tso off gso off gro off");
+    let before = settings(&network.left);
+    let report = examine(&network.left, "auto");
+    assert_eq!(settings(&network.left), before);
+    let offloads = check(&report, "offloads");
+    assert_eq!((&report["works"], &offloads["status"]), (&true.into(), &"warn".into()));
+    assert_eq!(offloads["fix"], "ethtool -K eth0 rx on tx on sg on tso on gso on");
+    network.left.shell(offloads["fix"].as_str().unwrap());
+    let printed = run_in(&network.left, longhaul("doctor eth0 --datapath auto"));
+    let printed = text(&succeeded(printed).stdout);
+    assert!(!printed.contains("warn") && !printed.contains("fix:"), "{printed}");
+    assert_says(&printed, "which is the best here.\neth0: it should work on the offload path");
+}
+
+#[test]
+fn it_names_the_data_path_that_an_engine_takes() {
+    require_root!();
+    let network = Network::pair();
+    let _server = Running::iperf3_server(&network.right, "");
+    network.right.shell("ethtool -K eth0 tx off");
+    for (environment, flag, expected) in [
+        ("-u LONGHAUL_DATAPATH", "", "offload"),
+        ("LONGHAUL_DATAPATH=xdp", "--datapath auto", "offload"),
+        #[cfg(feature = "xdp")]
+        ("LONGHAUL_DATAPATH=xdp", "", "xdp"),
+    ] {
+        let run = |arguments: String| run_in(&network.left, under(environment, &arguments));
+        let report = json(&succeeded(run(format!("doctor eth0 --json {flag}"))));
+        assert_eq!(report["datapath"], expected);
+        let mut perf = Value::Null;
+        eventually("iperf3 to be free", || {
+            perf =
+                json(&run(format!("perf --iface eth0 -c {} -n 1M -J {flag}", network.right.v4())));
+            perf["error"].is_null()
+        });
+        assert_eq!(perf["start"]["longhaul"]["datapath"], expected);
+    }
+    let refusal = run_in(&network.left, under("LONGHAUL_DATAPATH=dpdk", "doctor eth0"));
+    assert_says(&failure(refusal), "no data path named \"dpdk\"");
+}
+
+#[test]
 fn the_fix_for_a_link_that_is_down_works() {
     require_root!();
-    let network = Network::pair();
-    network.left.shell("ip link set eth0 down");
-    assert_says(check(&examine(&network.right), "link")["finding"].as_str().unwrap(), "no carrier");
-    let link = check(&examine(&network.left), "link");
-    assert_eq!(link["status"], "fail");
-    network.left.shell(link["fix"].as_str().unwrap());
-    eventually("the link", || examine(&network.left)["works"] == true);
+    for datapath in DATAPATHS {
+        let network = Network::pair();
+        network.left.shell("ip link set eth0 down");
+        let far = check(&examine(&network.right, datapath), "link");
+        assert_says(far["finding"].as_str().unwrap(), "no carrier");
+        let link = check(&examine(&network.left, datapath), "link");
+        assert_eq!(link["status"], "fail");
+        network.left.shell(link["fix"].as_str().unwrap());
+        eventually("the link", || examine(&network.left, datapath)["works"] == true);
+    }
 }
 
 #[test]
-fn another_xdp_program_is_found() {
+#[cfg(feature = "xdp")]
+fn another_xdp_program_stops_only_af_xdp() {
     require_root!();
     let network = Network::pair();
-    let server = Running::start(&network.left, longhaul("perf --iface eth0 -s"));
+    let server = Running::start(&network.left, longhaul("perf --iface eth0 --datapath xdp -s"));
     server.await_words("listening");
-    assert_eq!(check(&examine(&network.left), "xdp-program")["status"], "fail");
+    assert_eq!(check(&examine(&network.left, "xdp"), "xdp-program")["status"], "fail");
+    assert_eq!(check(&examine(&network.left, "auto"), "xdp-program")["status"], "ok");
     drop(server);
-    eventually("the program to go", || examine(&network.left)["works"] == true);
+    eventually("the program to go", || examine(&network.left, "xdp")["works"] == true);
 }
 
 #[test]
+#[cfg(feature = "xdp")]
 fn missing_privileges_are_named() {
     require_root!();
     let network = Network::pair();
-    let mut command = Command::new("prlimit");
-    command.args(["--memlock=65536", "setpriv", "--bounding-set=-all", "--inh-caps=-all"]);
-    command.args([env!("CARGO_BIN_EXE_longhaul"), "doctor", "eth0"]);
-    let printed = failure(run_in(&network.left, command));
+    let printed = failure(run_in(&network.left, under(&only(""), "doctor eth0 --datapath xdp")));
     for words in ["CAP_NET_RAW, CAP_NET_ADMIN", "fix: sudo setcap", "the limit is 64 KiB", "veth"] {
         assert_says(&printed, words);
+    }
+}
+
+#[test]
+fn the_offload_path_needs_only_raw_sockets() {
+    require_root!();
+    let network = Network::pair();
+    // Older kernels show it only in the first network namespace.
+    let limit = std::fs::read_to_string("/proc/sys/net/core/rmem_max");
+    let is_capped = limit.is_ok_and(|limit| limit.trim().parse::<u32>().unwrap() < 16 << 20);
+    for (held, capabilities, firewall) in
+        [("", "fail", "warn"), (",+net_raw", "ok", "warn"), (",+net_raw,+net_admin", "ok", "ok")]
+    {
+        let report = examine_under(&network.left, &only(held), "auto");
+        assert_eq!(report["works"], capabilities == "ok", "{report:#}");
+        assert_eq!(check(&report, "capabilities")["status"], capabilities);
+        assert_eq!(check(&report, "firewall")["status"], firewall);
+        assert_eq!(check(&report, "locked-memory")["status"], "ok");
+        if firewall == "ok" {
+            assert_eq!(check(&report, "buffers")["status"], "ok");
+        } else if is_capped {
+            assert_says(check(&report, "buffers")["fix"].as_str().unwrap(), "net.core.rmem_max=");
+        }
+    }
+}
+
+#[test]
+fn a_user_namespace_is_enough_only_for_the_offload_path() {
+    require_root!();
+    for datapath in DATAPATHS {
+        let script = "ip link add name eth0 type veth peer name eth1
+            ip link set eth0 up; ip link set eth1 up
+            exec \"$0\" doctor eth0 --json --datapath $1";
+        let mut command = Command::new("unshare");
+        command.args(["-Urn", "sh", "-ec", script, env!("CARGO_BIN_EXE_longhaul"), datapath]);
+        let capabilities = check(&json(&command.output().unwrap()), "capabilities");
+        assert_eq!(capabilities["status"], if *datapath == "xdp" { "fail" } else { "ok" });
+        assert_eq!(capabilities["fix"], Value::Null);
     }
 }
 

@@ -10,6 +10,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Place;
 
+/// Those that the command is built with.
+pub(crate) const DATAPATHS: &[&str] =
+    if cfg!(feature = "xdp") { &["offload", "xdp"] } else { &["offload"] };
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Killed when dropped.
