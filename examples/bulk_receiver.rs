@@ -20,7 +20,7 @@ use rustix::process::Signal;
 use tokio::io::AsyncBufReadExt;
 use tokio::signal::unix::signal;
 
-/// Receives bulk data over AF_XDP: takes one connection, and exits at its end.
+/// Receives bulk data over Longhaul: takes one connection, and exits at its end.
 #[derive(Parser)]
 #[command(name = "bulk_receiver")]
 struct Arguments {

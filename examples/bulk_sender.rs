@@ -23,7 +23,7 @@ use tokio::time::sleep;
 /// A silence this long is ended by our own keepalive probe, and never by `bulk_receiver`'s.
 const QUIET_SECONDS: u32 = 8;
 
-/// Sends bulk data over AF_XDP. Exits 0 only if the peer acknowledges everything and sends no reset.
+/// Sends bulk data over Longhaul. Exits 0 only if the peer acknowledges everything and sends no reset.
 /// A bulk_receiver has then stored it.
 #[derive(Parser)]
 #[command(name = "bulk_sender", group(ArgGroup::new("source").required(true)))]

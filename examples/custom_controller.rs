@@ -138,6 +138,7 @@ async fn send(algorithm: Algorithm, engine: Engine, peer: SocketAddr, megabytes:
         process::until_signalled(&engine, transfer).await?;
     shortfalls.iter().for_each(|shortfall| process::note(format_args!("warning: {shortfall}")));
     let rate = 8.0 * f64::from(megabytes) / time.as_secs_f64();
-    writeln!(io::stdout(), "sent {megabytes} MB to {peer} at {rate:.0} Mb/s with {algorithm}")?;
+    let how = format!("with {algorithm}; {}", engine.mode());
+    writeln!(io::stdout(), "sent {megabytes} MB to {peer} at {rate:.0} Mb/s {how}")?;
     Ok(engine.shutdown().await?)
 }

@@ -87,6 +87,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
 async fn listen(engine: &Engine, port: u16, tls: Option<TlsAcceptor>) -> io::Result<()> {
     let listener = TcpListener::bind(engine, (Ipv6Addr::UNSPECIFIED, port)).await?;
     process::note(format_args!("listening on port {}", listener.local_addr()?.port()));
+    process::note(format_args!("using the {} data path", engine.mode().datapath));
     loop {
         let (stream, _) = listener.accept().await?;
         // A client that fails harms only itself.

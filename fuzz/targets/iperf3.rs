@@ -32,14 +32,9 @@ mod perf {
 
 use std::sync::LazyLock;
 
+use longhaul_netdev::{Datapath, Mode};
 use longhaul_stack::Info;
 use tokio::runtime::{Builder, Runtime};
-
-#[derive(Clone, Copy)]
-struct Mode {
-    native: bool,
-    zero_copy: bool,
-}
 
 struct CpuMeter;
 

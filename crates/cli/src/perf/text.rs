@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use longhaul::{Datapath, Mode};
+
 use super::record::{Amount, Record, Role, Row};
 
 const HEADER: &str = "[ ID] Interval           Transfer     Bitrate";
@@ -69,9 +71,9 @@ pub(super) fn summary(record: &Record, succeeded: bool) -> String {
     let has_retransmits = shown[0] && record.sums()[0].retransmits.is_some();
     // The lines of `iperf3 -V`, but before the totals, which scripts find by their place at the end.
     let algorithms = ["snd", "rcv"].into_iter().zip(record.algorithms());
-    let mut text: String = algorithms
-        .filter_map(|(side, name)| Some(format!("{side}_tcp_congestion {}\n", name?)))
-        .collect();
+    let algorithms =
+        algorithms.filter_map(|(side, name)| Some(format!("{side}_tcp_congestion {}\n", name?)));
+    let mut text: String = record.mode.map(datapath).into_iter().chain(algorithms).collect();
     text += &format!("{RULE}{HEADER}{}\n", if has_retransmits { "         Retr" } else { "" });
     for index in 0..record.streams.len() {
         text += &lines(Some(index), record.totals(index));
@@ -83,6 +85,13 @@ pub(super) fn summary(record: &Record, succeeded: bool) -> String {
         text += "\niperf Done.\n";
     }
     text
+}
+
+fn datapath(mode: Mode) -> String {
+    match mode.datapath {
+        Datapath::Xdp => format!("datapath xdp ({mode})\n"),
+        other => format!("datapath {other}\n"),
+    }
 }
 
 /// A stream's line, or without one the sum's.

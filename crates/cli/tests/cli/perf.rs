@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::process::{
-    Running, assert_says, eventually, failure, iperf3, run_in, with_default_signals,
+    DATAPATHS, Running, assert_says, eventually, failure, iperf3, run_in, with_default_signals,
 };
 use crate::{Place, json, longhaul, number, succeeded, text};
 
@@ -73,6 +73,22 @@ fn the_client_works_with_iperf3s_server() {
         let mut server = Running::iperf3_server(&network.right, "-1 -J");
         let output = run_in(&network.left, client(&network, &format!("-t 0.5 -i 0.2 -J {flags}")));
         assert_agree(&json(&succeeded(output)), &json(&succeeded(server.wait())), streams, reverse);
+    }
+}
+
+#[test]
+fn both_summaries_name_the_data_path() {
+    require_root!();
+    let network = Network::pair();
+    // Or AF_XDP would take the other end's unfinished checksums for bad ones.
+    for end in [&network.left, &network.right] {
+        end.shell("ethtool -K eth0 tx off");
+    }
+    for (near, far) in DATAPATHS.iter().zip(DATAPATHS.iter().rev()) {
+        let mut server = server(&network, &format!("-1 --datapath {far}"));
+        let output = run_in(&network.left, client(&network, &format!("-n 1M --datapath {near}")));
+        assert_says(&text(&succeeded(output).stdout), &format!("\ndatapath {near}"));
+        assert_says(&text(&succeeded(server.wait()).stdout), &format!("\ndatapath {far}"));
     }
 }
 
