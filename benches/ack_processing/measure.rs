@@ -51,8 +51,9 @@ fn timed<T>(histogram: &mut Histogram<u64>, work: impl FnOnce() -> T) -> (T, u64
     (result, nanos)
 }
 
-fn median(values: Vec<f64>) -> f64 {
-    longhaul_bench::Spread::of(values).median
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
 #[inline]

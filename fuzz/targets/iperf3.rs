@@ -5,10 +5,9 @@
 
 #![no_main]
 
-// The command is no library, so its modules are compiled here. This crate stands in for the two that
-// they name, which would bring in the AF_XDP backend.
+// The command is no library, so its modules are compiled here. This crate stands in for `longhaul`,
+// which would bring in the AF_XDP backend.
 extern crate self as longhaul;
-extern crate self as longhaul_bench;
 
 #[allow(dead_code)]
 #[path = "../../crates/cli/src/perf"]
@@ -36,15 +35,17 @@ use longhaul_netdev::{Datapath, Mode};
 use longhaul_stack::Info;
 use tokio::runtime::{Builder, Runtime};
 
-struct CpuMeter;
+mod cpu {
+    pub(crate) struct CpuMeter;
 
-impl CpuMeter {
-    fn start() -> anyhow::Result<Self> {
-        Ok(Self)
-    }
+    impl CpuMeter {
+        pub(crate) fn start() -> anyhow::Result<Self> {
+            Ok(Self)
+        }
 
-    fn seconds(&self) -> anyhow::Result<f64> {
-        Ok(0.0)
+        pub(crate) fn seconds(&self) -> anyhow::Result<f64> {
+            Ok(0.0)
+        }
     }
 }
 

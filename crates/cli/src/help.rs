@@ -16,8 +16,12 @@ pub(crate) const LONGHAUL: &str = examples! {
 
 #[cfg(feature = "xdp")]
 pub(crate) const BENCH: &str = examples! {
-    "Over a veth pair of its own, as root"
+    "Over veth pairs of its own"
     "longhaul bench"
+    "Two of those rows"
+    "longhaul bench --only offload-copying-1,kernel-copying-1"
+    "Through an emulated long path"
+    "longhaul bench --long-path --rate 500Mbit --rtt 50ms,200ms --loss 0.01%"
     "To a machine that runs `iperf3 -s`"
     "longhaul bench --iface eth1 --peer 192.0.2.2 --json > bench.json"
 };

@@ -4,6 +4,8 @@
 mod bench;
 mod cc;
 #[cfg(feature = "xdp")]
+mod cpu;
+#[cfg(feature = "xdp")]
 mod doctor;
 mod help;
 #[cfg(feature = "xdp")]

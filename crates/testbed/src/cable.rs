@@ -1,6 +1,8 @@
 //! What joins two namespaces.
 
-use crate::namespace::{Namespace, shell};
+use longhaul_netns::{add_veth, shell};
+
+use crate::{Namespace, must};
 
 /// Names two NICs that are joined to each other and to nothing else. `scripts/guest` sets it.
 const NICS: &str = "LONGHAUL_TEST_NICS";
@@ -37,32 +39,24 @@ impl Cable {
     pub(crate) fn join(&self, near: Plug<'_>, far: Plug<'_>, queues: u32) {
         let set_up = match self {
             Self::Veth => {
-                let queues = format!("numrxqueues {queues} numtxqueues {queues}");
-                near.0.shell(&format!(
-                    "ip link add name {} {queues} type veth peer name {} {queues} netns {}",
-                    near.1,
-                    far.1,
-                    far.0.path()
-                ));
+                must(add_veth((&near.0.0, near.1), (&far.0.0, far.1), queues));
                 // AF_XDP would take the checksums that veth leaves unfinished for bad ones.
                 if on_offload_path() { "" } else { "ethtool -K $IF tx off" }.to_owned()
             }
             Self::Nics(nics) => {
                 for (nic, (namespace, name)) in nics.iter().zip([near, far]) {
-                    shell(&format!("ip link set {nic} netns {} name {name}", namespace.path()));
+                    must(shell(&format!(
+                        "ip link set {nic} netns {} name {name}",
+                        namespace.path()
+                    )));
                 }
                 // With GRO a router would drop and mark bundles, not packets.
                 format!("ethtool -L $IF combined {queues}; ethtool -K $IF gro off")
             }
         };
         for (namespace, interface) in [near, far] {
-            // Duplicate address detection would keep IPv6 silent for a second or two.
-            namespace.shell(&format!(
-                "IF={interface}
-                 echo 0 > /proc/sys/net/ipv6/conf/$IF/accept_dad
-                 {set_up}
-                 ip link set dev $IF up"
-            ));
+            namespace.shell(&format!("IF={interface}; {set_up}"));
+            must(namespace.0.bring_up(interface));
         }
     }
 }

@@ -1,6 +1,4 @@
-//! Private networks for tests and benchmarks: namespaces joined by veth, with no route out.
-//!
-//! **Internal to Longhaul:** it may change in any release.
+//! Private networks for tests: namespaces joined by veth, with no route out.
 //!
 //! Everything here panics on failure, with the command that failed. A test starts with
 //! [`require_root!`], builds a [`Network`], and runs each side inside its [`Namespace`].
@@ -9,13 +7,14 @@ mod cable;
 mod namespace;
 mod network;
 
-use std::io::Write;
+use std::io::{self, Write};
 
 pub use cable::{on_nics, on_offload_path};
+pub use longhaul_netns::{INTERFACE, may_build_networks};
 pub use namespace::Namespace;
-pub use network::{End, INTERFACE, Network};
+pub use network::{End, Network};
 
-/// Returns from the calling test or benchmark, loudly, unless it may build networks.
+/// Returns from the calling test, loudly, unless it may build networks.
 #[macro_export]
 macro_rules! require_root {
     () => {
@@ -23,13 +22,6 @@ macro_rules! require_root {
             return;
         }
     };
-}
-
-/// Whether this process has the capabilities that building a [`Network`] takes.
-pub fn may_build_networks() -> bool {
-    use rustix::thread::CapabilitySet;
-    let needed = CapabilitySet::SYS_ADMIN | CapabilitySet::NET_ADMIN | CapabilitySet::NET_RAW;
-    rustix::thread::capabilities(None).is_ok_and(|held| held.effective.contains(needed))
 }
 
 /// Whether this process may build networks. If not, announces the skip.
@@ -50,7 +42,13 @@ pub fn is_root_or_skip() -> bool {
 
 /// Keeps the calling thread, and those it starts from now on, on one core.
 pub fn pin_to_core(core: usize) {
-    let mut cores = rustix::thread::CpuSet::new();
-    cores.set(core);
-    rustix::thread::sched_setaffinity(None, &cores).expect("the core exists");
+    must(longhaul_netns::pin_to_core(core));
+}
+
+#[track_caller]
+fn must<T>(outcome: io::Result<T>) -> T {
+    match outcome {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
 }

@@ -1,11 +1,7 @@
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::ops::Deref;
+use longhaul_netns::INTERFACE;
 
-use crate::Namespace;
 use crate::cable::Cable;
-
-/// The name of the interface at each [`End`].
-pub const INTERFACE: &str = "eth0";
+use crate::{Namespace, must};
 
 /// Two hosts, joined directly or through a router. Links have MTU 1500.
 #[derive(Clone, Debug)]
@@ -19,12 +15,7 @@ pub struct Network {
 }
 
 /// A host on a /24 and a /64. Dereferences to its namespace.
-#[derive(Clone, Debug)]
-pub struct End {
-    namespace: Namespace,
-    subnet: u8,
-    number: u8,
-}
+pub type End = longhaul_netns::End<Namespace>;
 
 impl Network {
     /// Two hosts on one link.
@@ -34,10 +25,10 @@ impl Network {
 
     /// Two hosts on one link that has `queues` queues each way.
     pub fn pair_with_queues(queues: u32) -> Self {
-        let (left, right) = (End::create(0, 1), End::create(0, 2));
+        let (left, right) = (host(0, 1), host(0, 2));
         Cable::leftmost().join((&left, INTERFACE), (&right, INTERFACE), queues);
         for end in [&left, &right] {
-            end.assign(end, INTERFACE, end.number);
+            assign(end);
         }
         let network = Self { left, right, router: None };
         network.await_links();
@@ -46,13 +37,13 @@ impl Network {
 
     /// Two hosts on different subnets, with a router that drops `loss_percent` each way.
     pub fn routed(loss_percent: u32) -> Self {
-        let (left, right, router) = (End::create(1, 1), End::create(2, 2), Namespace::create());
+        let (left, right, router) = (host(1, 1), host(2, 2), Namespace::create());
         for (end, side, cable) in
             [(&left, "left", Cable::leftmost()), (&right, "right", Cable::Veth)]
         {
             cable.join((end, INTERFACE), (&router, side), 1);
-            end.assign(end, INTERFACE, end.number);
-            end.assign(&router, side, ROUTER);
+            assign(end);
+            must(router.0.assign(side, end.gateway_v4(), end.gateway_v6()));
             // Without segmentation offload the router drops packets, not 64 KiB bundles.
             end.shell(&format!(
                 "ethtool -K {INTERFACE} gso off tso off
@@ -78,12 +69,12 @@ impl Network {
     /// Two hosts on one subnet, with a [`router`](Self::router) between them that has no address
     /// and forwards nothing: that is left to the test.
     pub fn with_gap() -> Self {
-        let (left, right, middle) = (End::create(0, 1), End::create(0, 2), Namespace::create());
+        let (left, right, middle) = (host(0, 1), host(0, 2), Namespace::create());
         for (end, side, cable) in
             [(&left, "left", Cable::leftmost()), (&right, "right", Cable::Veth)]
         {
             cable.join((end, INTERFACE), (&middle, side), 1);
-            end.assign(end, INTERFACE, end.number);
+            assign(end);
         }
         let network = Self { left, right, router: Some(middle) };
         network.await_links();
@@ -100,77 +91,15 @@ impl Network {
     /// Waits for every link. The kernel drops packets until it has noticed a carrier.
     pub fn await_links(&self) {
         for namespace in [&*self.left, &*self.right].into_iter().chain(&self.router) {
-            namespace.shell(
-                "for _ in $(seq 500); do
-                     ip -o link show up | grep link/ether | grep -qv 'state UP' || exit 0
-                     sleep 0.01
-                 done
-                 exit 1",
-            );
+            must(namespace.0.await_links());
         }
     }
 }
 
-const ROUTER: u8 = 254;
-const SPARE: u8 = 100;
-
-impl End {
-    fn create(subnet: u8, number: u8) -> Self {
-        Self { namespace: Namespace::create(), subnet, number }
-    }
-
-    /// The kernel's IPv4 address.
-    pub fn v4(&self) -> IpAddr {
-        self.nth_v4(self.number)
-    }
-
-    /// The kernel's IPv6 address.
-    pub fn v6(&self) -> IpAddr {
-        self.nth_v6(self.number)
-    }
-
-    /// An IPv4 address on this subnet that no kernel has.
-    pub fn spare_v4(&self) -> IpAddr {
-        self.nth_v4(SPARE + self.number)
-    }
-
-    /// An IPv6 address on this subnet that no kernel has.
-    pub fn spare_v6(&self) -> IpAddr {
-        self.nth_v6(SPARE + self.number)
-    }
-
-    /// The router's IPv4 address on this subnet.
-    pub fn gateway_v4(&self) -> IpAddr {
-        self.nth_v4(ROUTER)
-    }
-
-    /// The router's IPv6 address on this subnet.
-    pub fn gateway_v6(&self) -> IpAddr {
-        self.nth_v6(ROUTER)
-    }
-
-    fn nth_v4(&self, number: u8) -> IpAddr {
-        Ipv4Addr::new(10, 77, self.subnet, number).into()
-    }
-
-    fn nth_v6(&self, number: u8) -> IpAddr {
-        Ipv6Addr::new(0xfd77, self.subnet.into(), 0, 0, 0, 0, 0, number.into()).into()
-    }
-
-    fn assign(&self, owner: &Namespace, interface: &str, number: u8) {
-        owner.shell(&format!(
-            "ip address add {}/24 dev {interface}
-             ip address add {}/64 dev {interface} nodad",
-            self.nth_v4(number),
-            self.nth_v6(number)
-        ));
-    }
+fn host(subnet: u8, number: u8) -> End {
+    End::new(Namespace::create(), subnet, number)
 }
 
-impl Deref for End {
-    type Target = Namespace;
-
-    fn deref(&self) -> &Namespace {
-        &self.namespace
-    }
+fn assign(end: &End) {
+    must(end.0.assign(INTERFACE, end.v4(), end.v6()));
 }

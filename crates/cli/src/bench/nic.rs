@@ -3,15 +3,19 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use longhaul_bench::bulk::Transfer;
-use longhaul_bench::{ALGORITHM, config};
+use anyhow::{Result, ensure};
+use longhaul::cc::Algorithm;
+use longhaul::{Datapath, Mode};
 use longhaul_netdev::{Interface, Netlink};
 use tokio::net::TcpSocket;
 use tokio::time::sleep;
 
+use super::Bench;
+use super::ends::{config, kernel_name, kernel_socket};
+use super::figure::{Run, rates};
+use super::findings::{Findings, Link, Place};
 use super::offloads::Offloads;
-use super::{Bench, Findings, Load, Stack, require_program};
+use super::row::{CONNECTIONS, Load, Method, Row, Stack};
 use crate::interrupt::Interrupt;
 use crate::perf::parameters::Parameters;
 use crate::perf::socket::Socket;
@@ -26,62 +30,80 @@ struct Client<'a> {
     interface: &'a str,
     peer: SocketAddr,
     time: Duration,
+    algorithm: Algorithm,
     bypass_firewall: bool,
     interrupt: Interrupt,
+    /// What the last engine was granted.
+    mode: Option<Mode>,
 }
 
-pub(super) fn measure(bench: &Bench, interface: &str, host: &str) -> Result<Findings> {
-    let time = bench.time.unwrap_or(Duration::from_secs(5));
-    let mut findings = Findings::about(interface, Some(host), time)?;
+pub(super) async fn measure(bench: &Bench, interface: &str, host: &str) -> Result<Findings> {
+    let (time, algorithm) = (bench.time.unwrap_or(Duration::from_secs(5)), bench.algorithm()?);
+    let link = Link::of(interface)?;
     let peer = perf::resolve(host, bench.port, None)?;
-    Netlink::open()?.route(&findings.interface, peer.ip())?;
-    require_program("ethtool", "ethtool")?;
+    Netlink::open()?.route(&link.interface, peer.ip())?;
+    let rows = bench.select(rows(bench.datapath.map_or_else(Datapath::from_environment, Ok)?))?;
+    if rows.iter().any(|row| row.datapath().is_none()) {
+        kernel_socket(&algorithm)?;
+    }
     let offloads = Offloads::of(interface)?;
-    bench.prepare_output()?;
     crate::note(&offloads.notice());
 
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let interrupt = Interrupt::catch()?;
-        let mut client =
-            Client { interface, peer, time, bypass_firewall: bench.bypass_firewall, interrupt };
-        for _ in bench.announced_rounds() {
-            for (load, runs) in &mut findings.bulk {
-                let run = match load.stack {
-                    Stack::Longhaul => offloads.restored_after(client.longhaul(*load)).await,
-                    Stack::Kernel if load.batching => client.kernel(*load).await,
-                    Stack::Kernel => offloads.while_off(client.kernel(*load)).await,
-                };
-                runs.push(run.context(*load)?);
+    let (bypass_firewall, interrupt) = (bench.bypass_firewall, Interrupt::catch()?);
+    let mut client =
+        Client { interface, peer, time, algorithm, bypass_firewall, interrupt, mode: None };
+    let run = async |row: &Row, _| {
+        let Row::Bulk(load) = *row else { return Ok(Run::new()) };
+        match (load.sender, load.method) {
+            (Stack::Longhaul(path), _) => {
+                offloads.restored_after(client.longhaul(path, load)).await
             }
+            (Stack::Kernel, Method::Unbatched) => offloads.while_off(client.kernel(load)).await,
+            (Stack::Kernel, _) => client.kernel(load).await,
         }
-        Ok(findings)
-    })
+    };
+    let series = bench.interleave(rows, run).await?;
+    let (modes, algorithms) = (Vec::from_iter(client.mode), vec![client.algorithm]);
+    Ok(Findings { place: Place::Peer(host.into()), link, modes, algorithms, time, series })
+}
+
+fn rows(datapath: Datapath) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for connections in CONNECTIONS {
+        for method in [Method::Copying, Method::Unbatched] {
+            let row = |stack| Row::Bulk(Load::within(stack, method, connections));
+            rows.extend([Stack::Longhaul(datapath), Stack::Kernel].map(row));
+        }
+    }
+    rows
 }
 
 impl Client<'_> {
-    async fn longhaul(&mut self, load: Load) -> Result<Transfer> {
+    async fn longhaul(&mut self, datapath: Datapath, load: Load) -> Result<Run> {
         self.settle().await?;
-        let builder =
-            perf::builder(self.interface, None, None).bypass_firewall(self.bypass_firewall);
-        let (engine, peer) = (builder.spawn()?, self.peer);
+        let builder = perf::builder(self.interface, None, None).datapath(datapath);
+        let engine = builder.bypass_firewall(self.bypass_firewall).spawn()?;
+        self.mode = Some(engine.mode());
+        let (peer, config) = (self.peer, config(&self.algorithm, load.method));
         let connect =
-            async |_| longhaul::TcpStream::connect_with(&engine, peer, config(load.batching)).await;
+            async |_| longhaul::TcpStream::connect_with(&engine, peer, config.clone()).await;
         let outcome = self.run(load, connect).await;
         // The test's outcome already says whether the peer heard what it had to.
         let _ = engine.shutdown().await;
-        let mut transfer = outcome?;
-        transfer.mode = Some(engine.mode());
-        Ok(transfer)
+        outcome
     }
 
-    async fn kernel(&mut self, load: Load) -> Result<Transfer> {
-        let (interface, peer) = (self.interface, self.peer);
+    async fn kernel(&mut self, load: Load) -> Result<Run> {
+        let (interface, peer, algorithm) =
+            (self.interface, self.peer, kernel_name(&self.algorithm));
         let connect = async |_| {
             let socket = if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.bind_device(Some(interface.as_bytes()))?;
+            // Before, for an algorithm that negotiates ECN.
+            rustix::net::sockopt::set_tcp_congestion(&socket, &algorithm)?;
             let stream = socket.connect(peer).await?;
-            // Only now, because connecting takes the algorithm of a route that has one.
-            rustix::net::sockopt::set_tcp_congestion(&stream, ALGORITHM)?;
+            // And after, because connecting takes the algorithm of a route that has one.
+            rustix::net::sockopt::set_tcp_congestion(&stream, &algorithm)?;
             Ok(stream)
         };
         self.run(load, connect).await
@@ -91,7 +113,7 @@ impl Client<'_> {
         &mut self,
         load: Load,
         connect: impl AsyncFn(perf::client::Purpose) -> std::io::Result<S>,
-    ) -> Result<Transfer> {
+    ) -> Result<Run> {
         self.settle().await?;
         let role = Role::Client { host: self.peer.ip().to_string(), port: self.peer.port() };
         let mut record = Record::new(role, Format::Silent, Duration::ZERO);
@@ -103,7 +125,7 @@ impl Client<'_> {
         perf::client::run(connect, parameters, &mut record, self.interrupt.wait()).await?;
         let [_, received] = record.sums();
         ensure!(received.bytes > 0, "the peer received nothing; give a longer --time");
-        Ok(Transfer::new(received.bytes, received.end, record.machine_cpu_seconds))
+        Ok(rates(received.bytes, received.end, record.machine_cpu_seconds))
     }
 
     /// Waits for the peer and the link to be ready.

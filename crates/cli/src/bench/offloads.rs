@@ -100,7 +100,8 @@ impl Drop for Restorer<'_> {
 
 fn ethtool(arguments: &[&str]) -> Result<String> {
     // A group of its own keeps the terminal's Ctrl-C from ending it halfway.
-    let output = Command::new("ethtool").args(arguments).process_group(0).output()?;
+    let output = Command::new("ethtool").args(arguments).process_group(0).output();
+    let output = output.context("cannot run `ethtool`; install the package ethtool")?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),

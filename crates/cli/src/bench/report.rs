@@ -1,223 +1,153 @@
-//! The findings as a table, a page with plots, and JSON.
+//! The findings as text, and as a page with plots.
 
-use longhaul::Mode;
-use longhaul_bench::bulk::Transfer;
-use longhaul_bench::round_trip::{MESSAGE_BYTES, Percentiles};
-use longhaul_bench::{ALGORITHM, Spread, ceiling};
 use longhaul_lab::report::{Axis, Chart, Page, Style};
 use longhaul_lab::units::Quantity;
-use serde_json::{Value, json};
 
-use super::{Findings, STACKS};
+use super::ends::kernel_name;
+use super::figure::{CPU, FILE_TIME, Figure, GOODPUT, PERCENTILES, RETRANSMITS};
+use super::findings::{Findings, Link, Place, cpu_model, kernel_release};
+use super::row::{Method, Row};
+use super::table::{Table, tables};
 
-type Figure<Run> = fn(&Run) -> f64;
-
-const GOODPUT: Figure<Transfer> = |run| run.goodput_bps;
-const CPU: Figure<Transfer> = |run| run.cpu_seconds_per_gigabyte;
-const PERCENTILES: [(&str, Figure<Percentiles>); 4] = [
-    ("p50", |run| run.p50),
-    ("p90", |run| run.p90),
-    ("p99", |run| run.p99),
-    ("p99.9", |run| run.p999),
-];
-
-/// A header and rows, whose first `labels` columns are text.
-struct Table {
-    labels: usize,
-    rows: Vec<Vec<String>>,
-}
+/// A row's place along the axis, and its series.
+type Placing = fn(&Row) -> Option<[String; 2]>;
 
 impl Findings {
     pub(super) fn to_text(&self) -> String {
-        let tables = [self.bulk_table(), self.round_trip_table()].map(|table| table.to_text());
-        format!("{}\n{}", self.setting().join("\n"), tables.concat())
+        let mut parts = vec![self.setting().join("\n") + "\n"];
+        parts.extend(tables(&self.series).iter().map(Table::to_text));
+        parts.extend(self.verdict_lines());
+        parts.join("\n")
     }
 
     pub(super) fn to_page(&self) -> Page {
         let mut page = Page::new("Longhaul and the kernel's TCP");
         self.setting().iter().for_each(|line| page.paragraph(line));
-        page.heading("Bulk transfer");
-        self.bulk_table().add_to(&mut page);
-        page.charts([
-            self.bulk_chart("Goodput", Quantity::Rate, GOODPUT),
-            self.bulk_chart("CPU time per gigabyte", Quantity::Time, CPU),
-        ]);
-        if !self.round_trips.is_empty() {
-            page.heading("Round trips");
-            self.round_trip_table().add_to(&mut page);
-            page.charts([self.round_trip_chart()]);
+        page.charts(self.charts().into_iter().filter(|chart| !chart.is_empty()));
+        tables(&self.series).iter().for_each(|table| table.add_to(&mut page));
+        if let Some(lines) = self.verdict_lines() {
+            page.listing("Targets", &lines);
         }
         page
     }
 
-    pub(super) fn to_json(&self) -> Value {
-        let bulk = self.bulk.iter().map(|(load, runs)| {
-            json!({
-                "stack": load.stack,
-                "batching": load.batching,
-                "connections": load.connections,
-                "goodput_bps": figures(runs, GOODPUT),
-                "cpu_seconds_per_gigabyte": figures(runs, CPU),
-            })
-        });
-        let round_trips = self.round_trips.iter().map(|((stack, busy_poll), runs)| {
-            let mut row = json!({ "stack": stack, "busy_poll": busy_poll });
-            for (name, figure) in PERCENTILES {
-                row[format!("{}_us", name.replace('.', ""))] = figures(runs, figure);
-            }
-            row
-        });
-        json!({
-            "version": 1,
-            "longhaul": env!("CARGO_PKG_VERSION"),
-            "debug_build": cfg!(debug_assertions),
-            "kernel": self.survey.kernel,
-            "cpu": cpu_model(),
-            "interface": self.interface.name,
-            "driver": self.survey.driver,
-            "bus": self.survey.bus,
-            "speed_bps": self.survey.speed_bps,
-            "mtu": self.interface.mtu,
-            "queues": self.interface.receive_queues,
-            "native_xdp": self.mode().native,
-            "zero_copy": self.mode().zero_copy,
-            "peer": self.peer,
-            "cc": ALGORITHM,
-            "seconds": self.time.as_secs_f64(),
-            "rounds": self.rounds(),
-            "bulk": bulk.collect::<Vec<_>>(),
-            "ceiling_bps": (!self.ceiling.is_empty()).then(|| figures(&self.ceiling, |rate| *rate)),
-            "round_trips": round_trips.collect::<Vec<_>>(),
-        })
-    }
-
-    fn mode(&self) -> Mode {
-        self.bulk.iter().find_map(|(_, runs)| runs[0].mode).expect("Longhaul has run")
-    }
-
-    fn rounds(&self) -> usize {
-        self.bulk[0].1.len()
+    fn verdict_lines(&self) -> Option<String> {
+        self.verdicts().iter().map(|verdict| format!("{verdict}\n")).reduce(|all, line| all + &line)
     }
 
     fn setting(&self) -> [String; 3] {
-        let (Self { interface, survey, .. }, unknown) = (self, || "unknown".to_owned());
-        let (path, ends) = match &self.peer {
-            None => ("A veth pair".to_owned(), "both ends"),
-            Some(peer) => {
-                let bus = survey.bus.as_ref().map_or_else(String::new, |bus| format!(" at {bus}"));
-                let driver = survey.driver.clone().unwrap_or_else(unknown);
-                (format!("{}{bus}, driver {driver}, to {peer}", interface.name), "the sender")
+        let (Link { interface, driver, bus, .. }, unknown) = (&self.link, || "unknown".to_owned());
+        let algorithms = self.algorithms.iter().map(|ours| match kernel_name(ours) {
+            theirs if theirs == ours.to_string() => theirs,
+            theirs => format!("{ours} (the kernel: {theirs})"),
+        });
+        let with = |ends| {
+            format!(
+                ", with {}. CPU time is the whole machine's: {ends}.",
+                algorithms.collect::<String>()
+            )
+        };
+        let (path, method) = match &self.place {
+            Place::Veth => ("Veth pairs".to_owned(), with("both ends")),
+            Place::Peer(peer) => {
+                let bus = bus.as_ref().map_or_else(String::new, |bus| format!(" at {bus}"));
+                let driver = driver.clone().unwrap_or_else(unknown);
+                (format!("{}{bus}, driver {driver}, to {peer}", interface.name), with("the sender"))
+            }
+            Place::Wire(emulation) => {
+                ("Through `longhaul wire`".to_owned(), format!(". {emulation}"))
             }
         };
+        let modes = self.modes.iter().map(|mode| format!("; datapath {}: {mode}", mode.datapath));
         [
-            format!("{path}: MTU {}, {}.", interface.mtu, self.mode()),
-            format!("Linux {} on {}.", survey.kernel, cpu_model().unwrap_or_else(unknown)),
+            format!("{path}: MTU {}{}.", interface.mtu, modes.collect::<String>()),
+            format!("Linux {} on {}.", kernel_release(), cpu_model().unwrap_or_else(unknown)),
             format!(
-                "Medians of {} interleaved runs of {} s, with {ALGORITHM}. CPU time is the whole \
-                 machine's: {ends}.",
+                "Medians of {} interleaved runs of {} s{method}",
                 self.rounds(),
                 self.time.as_secs_f64()
             ),
         ]
     }
 
-    fn bulk_table(&self) -> Table {
-        let rates = |rates: Spread| {
-            [rates.median, rates.least, rates.most].map(|rate| format!("{:.2}", rate / 1e9))
-        };
-        let header = ["Stack", "Batching", "Connections", "Gb/s", "least", "most", "CPU s/GB"];
-        let mut rows = vec![header.map(String::from).into()];
-        for (load, runs) in &self.bulk {
-            let batching = if load.batching { "on" } else { "off" };
-            let labels = [load.stack.to_string(), batching.into(), load.connections.to_string()];
-            let cpu = [format!("{:.2}", spread(runs, CPU).median)];
-            rows.push([&labels[..], &rates(spread(runs, GOODPUT)), &cpu].concat());
-        }
-        if !self.ceiling.is_empty() {
-            let spread = spread(&self.ceiling, |rate| *rate);
-            let megapackets = spread.median / (8e6 * ceiling::PAYLOAD as f64);
-            let labels =
-                [format!("engine, no TCP ({megapackets:.2} Mpps)"), "-".into(), "-".into()];
-            rows.push([&labels[..], &rates(spread), &["-".into()]].concat());
-        }
-        Table { labels: 2, rows }
-    }
-
-    fn round_trip_table(&self) -> Table {
-        let header = PERCENTILES.map(|(name, _)| format!("{name} µs"));
-        let mut rows = vec![[&[format!("{MESSAGE_BYTES}-byte round trip")], &header[..]].concat()];
-        for (name, medians) in self.round_trip_medians() {
-            rows.push([&[name], &medians.map(|micros| format!("{micros:.1}"))[..]].concat());
-        }
-        Table { labels: 1, rows }
-    }
-
-    fn round_trip_medians(&self) -> impl Iterator<Item = (String, [f64; 4])> {
-        self.round_trips.iter().map(|((stack, busy_poll), runs)| {
-            let name = format!("{stack}, {}", if *busy_poll { "busy-polling" } else { "blocking" });
-            (name, PERCENTILES.map(|(_, figure)| spread(runs, figure).median))
-        })
-    }
-
-    fn bulk_chart(&self, title: &str, quantity: Quantity, figure: Figure<Transfer>) -> Chart {
-        let of = |stack| self.bulk.iter().filter(move |(load, _)| load.stack == stack);
-        let labels = of(STACKS[0]).map(|(load, _)| {
-            format!("{}, {}", load.connections, if load.batching { "on" } else { "off" })
+    fn charts(&self) -> [Chart; 6] {
+        let bulk: (_, Placing) = ("Connections", |row| match row {
+            Row::Bulk(load) if load.method != Method::Unbatched => {
+                Some([load.connections.to_string(), load.kind()])
+            }
+            Row::Bulk(load) => Some([
+                format!("{}, unbatched", load.connections),
+                format!("{}-copying", load.sender),
+            ]),
+            _ => None,
         });
-        let loads = Axis::categories("Connections, batching", labels.collect());
-        let mut chart = Chart::new(title, Style::Bars, loads, Axis::linear(title, quantity));
-        for stack in STACKS {
-            let medians = of(stack).map(|(_, runs)| spread(runs, figure).median);
-            chart.add(&stack.to_string(), (0..).map(f64::from).zip(medians));
+        let long: (_, Placing) = ("Rate, round trip, loss", |row| match row {
+            Row::LongPath(trial) => Some([trial.path.to_string().replace('-', ", "), trial.kind()]),
+            _ => None,
+        });
+        [
+            self.bars("Goodput", Quantity::Rate, GOODPUT, bulk),
+            self.bars("CPU time per gigabyte", Quantity::Time, CPU, bulk),
+            self.round_trip_chart(),
+            self.bars("Goodput", Quantity::Rate, GOODPUT, long),
+            self.bars("Retransmissions", Quantity::Plain, RETRANSMITS, long),
+            self.bars("Time for the file", Quantity::Time, FILE_TIME, long),
+        ]
+    }
+
+    fn bars(
+        &self,
+        title: &str,
+        quantity: Quantity,
+        figure: Figure,
+        (axis, placing): (&str, Placing),
+    ) -> Chart {
+        let bars = self
+            .series
+            .iter()
+            .filter_map(|series| Some((placing(&series.row)?, series.spread(figure)?.median)));
+        let (mut places, mut names, mut points) = (Vec::new(), Vec::new(), Vec::new());
+        for ([place, name], median) in bars {
+            points.push((intern(&mut names, name), (intern(&mut places, place) as f64, median)));
+        }
+        let mut chart = Chart::new(
+            title,
+            Style::Bars,
+            Axis::categories(axis, places),
+            Axis::linear(title, quantity),
+        );
+        for (index, name) in names.iter().enumerate() {
+            chart.add(name, points.iter().filter(|point| point.0 == index).map(|point| point.1));
         }
         chart
     }
 
     fn round_trip_chart(&self) -> Chart {
-        let names = Axis::categories("Percentile", PERCENTILES.map(|(name, _)| name.into()).into());
+        let names = PERCENTILES.map(|(figure, _)| figure.heading.replace(" µs", ""));
         let times = Axis::logarithmic("Round trip", Quantity::Time);
-        let mut chart = Chart::new("Round-trip time", Style::Markers, names, times);
-        for (name, medians) in self.round_trip_medians() {
-            chart.add(&name, (0..).map(f64::from).zip(medians.map(|micros| micros / 1e6)));
+        let mut chart = Chart::new(
+            "Round-trip time",
+            Style::Markers,
+            Axis::categories("Percentile", names.into()),
+            times,
+        );
+        for series in
+            self.series.iter().filter(|series| matches!(series.row, Row::RoundTrip { .. }))
+        {
+            let spreads = PERCENTILES.iter().filter_map(|(figure, _)| series.spread(*figure));
+            chart.add(
+                &series.row.to_string(),
+                (0..).map(f64::from).zip(spreads.map(|micros| micros.median / 1e6)),
+            );
         }
         chart
     }
 }
 
-impl Table {
-    fn add_to(&self, page: &mut Page) {
-        page.table(self.labels, &self.rows[0], &self.rows[1..]);
-    }
-
-    /// Nothing, if there is only a header.
-    fn to_text(&self) -> String {
-        let width = |column: usize| self.rows.iter().map(|row| row[column].chars().count()).max();
-        let line = |row: &Vec<String>| {
-            let cells =
-                row.iter().enumerate().map(|(column, cell)| match width(column).unwrap_or(0) {
-                    width if column < self.labels => format!("{cell:<width$}"),
-                    width => format!("{cell:>width$}"),
-                });
-            cells.collect::<Vec<_>>().join("  ") + "\n"
-        };
-        if self.rows.len() == 1 {
-            return String::new();
-        }
-        format!("\n{}", self.rows.iter().map(line).collect::<String>())
-    }
-}
-
-fn spread<Run>(runs: &[Run], figure: Figure<Run>) -> Spread {
-    Spread::of(runs.iter().map(figure))
-}
-
-fn figures<Run>(runs: &[Run], figure: Figure<Run>) -> Value {
-    let each: Vec<_> = runs.iter().map(figure).collect();
-    json!({ "median": spread(runs, figure).median, "runs": each })
-}
-
-fn cpu_model() -> Option<String> {
-    let listing = std::fs::read_to_string("/proc/cpuinfo").ok()?;
-    let line = listing.lines().find(|line| line.starts_with("model name"))?;
-    Some(line.split_once(':')?.1.trim().to_owned())
+/// The index of `name`, which is added if it is new.
+fn intern(names: &mut Vec<String>, name: String) -> usize {
+    names.iter().position(|known| *known == name).unwrap_or_else(|| {
+        names.push(name);
+        names.len() - 1
+    })
 }

@@ -6,13 +6,13 @@ use std::{fs, mem};
 
 use anyhow::Result;
 use longhaul::{Info, Mode};
-use longhaul_bench::CpuMeter;
 
 use super::congestion::{Congestion, substitution};
 use super::control::{Cookie, Results, StreamResult, stream_id};
 use super::parameters::Parameters;
 use super::socket::Socket;
 use super::{json, text};
+use crate::cpu::CpuMeter;
 
 /// A client decides how long a server's test runs, and must not decide its memory too.
 const MOST_SERVER_ROWS: usize = 200_000;

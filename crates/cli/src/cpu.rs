@@ -1,23 +1,24 @@
+//! How busy the machine has been.
+
 use std::time::Instant;
 use std::{fs, io};
 
 /// Counts the CPU time of the whole machine, because much of either stack's work is done in
 /// interrupts, which no process is charged for. Other programs count too.
 #[derive(Debug)]
-pub struct CpuMeter {
+pub(crate) struct CpuMeter {
     start: Instant,
     unused_ticks: u64,
 }
 
 impl CpuMeter {
-    /// Starts to count.
-    pub fn start() -> io::Result<Self> {
+    pub(crate) fn start() -> io::Result<Self> {
         let (_, unused_ticks) = read()?;
         Ok(Self { start: Instant::now(), unused_ticks })
     }
 
     /// The seconds that all cores together have been busy since the start.
-    pub fn seconds(&self) -> io::Result<f64> {
+    pub(crate) fn seconds(&self) -> io::Result<f64> {
         let (cores, unused_ticks) = read()?;
         let unused = unused_ticks.saturating_sub(self.unused_ticks) as f64
             / rustix::param::clock_ticks_per_second() as f64;
