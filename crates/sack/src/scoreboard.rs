@@ -174,8 +174,8 @@ impl Scoreboard {
         }
     }
 
-    /// Forgets every SACK and marks everything outstanding as lost (RFC 2018 section 8). Bytes that
-    /// were SACKed count as never retransmitted.
+    /// Forgets every SACK and marks everything outstanding as lost (RFC 2018 section 5.1). Bytes
+    /// that were SACKed count as never retransmitted.
     ///
     /// Takes time linear in the number of holes.
     pub fn renege(&mut self) {
