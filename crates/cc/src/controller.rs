@@ -54,6 +54,12 @@ pub trait Controller: Send {
         flow.restart_window();
     }
 
+    /// Less than half of cwnd has been in use for five minutes, RFC 7661's non-validated period.
+    /// Called once for each such period. By default cwnd is halved (RFC 7661, 4.4.3).
+    fn on_unused(&mut self, flow: &mut Context<'_>) {
+        flow.decay_window();
+    }
+
     /// How this algorithm uses ECN as a sender. Read once, before the handshake.
     fn ecn_policy(&self) -> EcnPolicy {
         EcnPolicy::CLASSIC
@@ -112,6 +118,10 @@ macro_rules! forward_events {
 
         fn on_idle(&mut self, flow: &mut Context<'_>, idle: Span) {
             self.controller_for(flow).on_idle(flow, idle);
+        }
+
+        fn on_unused(&mut self, flow: &mut Context<'_>) {
+            self.controller_for(flow).on_unused(flow);
         }
     };
 }

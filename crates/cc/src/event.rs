@@ -89,6 +89,9 @@ pub struct Congestion {
     /// RFC 5681's FlightSize: bytes sent and not cumulatively acknowledged before the
     /// acknowledgment at hand. It exceeds the window if SACKs have let new data out.
     pub flight_size: u64,
+    /// The largest flight of this round trip and of those acknowledged within the last second or
+    /// three RTTs (RFC 7661's pipeACK). Near the end of a message it far exceeds `flight_size`.
+    pub recent_flight: u64,
     /// As [`Ack::window_limited`].
     pub window_limited: bool,
     /// For a timeout: the window was already cut for this data.

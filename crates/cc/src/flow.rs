@@ -28,7 +28,8 @@ pub struct Flow {
     pub lost: u64,
     /// The smoothed round-trip time (RFC 6298), once there is a sample.
     pub smoothed_rtt: Option<Span>,
-    /// The least round-trip time seen.
+    /// The minimum RTT. It follows a longer route within a few minutes, but does not rise while the
+    /// flow keeps cwnd full and steady, since the delay may then be its own queue.
     pub min_rtt: Option<Span>,
     /// Which congestion event, if any, the flow is recovering from.
     pub phase: Phase,
@@ -120,5 +121,12 @@ impl Flow {
     pub fn restart_window(&mut self) {
         self.threshold = self.threshold.max(0.75 * self.window);
         self.window = self.window.min(self.initial_window);
+    }
+
+    /// Halves cwnd, though not below the initial window, and remembers the old one in ssthresh
+    /// (RFC 7661, 4.4.3).
+    pub fn decay_window(&mut self) {
+        self.threshold = self.threshold.max(0.75 * self.window);
+        self.window = self.window.min(self.initial_window).max(self.window / 2.0);
     }
 }

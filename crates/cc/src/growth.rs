@@ -11,9 +11,9 @@ impl Flow {
         self.increase(delivered, increase);
     }
 
-    /// Grows a window that is below the threshold by the bytes delivered (RFC 3465), and returns
-    /// the bytes that are left to count towards congestion avoidance. That is zero while slow
-    /// start lasts, and unless [`Ack::may_grow`].
+    /// Grows a window that is below the threshold by the bytes delivered (RFC 3465, 2.2, without
+    /// the limit of 2.3), and returns the bytes that are left to count towards congestion
+    /// avoidance. That is zero while slow start lasts, and unless [`Ack::may_grow`].
     #[inline]
     pub fn slow_start(&mut self, ack: &Ack) -> f64 {
         if !ack.may_grow {
@@ -41,10 +41,11 @@ impl Flow {
         self.window = bytes.max(self.mss).min(Self::MAX_WINDOW);
     }
 
-    /// What a reduction starts from: the window, or the flight if the sender left part of the
-    /// window unused (RFC 5681, 3.1).
+    /// What a reduction starts from: cwnd, or the largest recent flight if the sender left part of
+    /// cwnd unused (RFC 7661, 4.4.1).
     pub fn used_window(&self, event: &Congestion) -> f64 {
-        if event.window_limited { self.window } else { self.window.min(event.flight_size as f64) }
+        let used = event.flight_size.max(event.recent_flight) as f64;
+        if event.window_limited { self.window } else { self.window.min(used) }
     }
 
     /// Standard reduction: keeps the fraction `keep` of the [used window](Self::used_window).

@@ -210,7 +210,7 @@ pub struct Info {
     pub rtt: Option<Duration>,
     /// The latest round-trip sample.
     pub latest_rtt: Option<Duration>,
-    /// The least round-trip sample.
+    /// The least round-trip sample. It follows a longer route within a few minutes.
     pub min_rtt: Option<Duration>,
     /// The retransmission timeout.
     pub rto: Duration,

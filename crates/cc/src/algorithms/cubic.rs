@@ -162,4 +162,9 @@ impl Controller for Cubic {
         self.state.epoch = None;
         flow.restart_window();
     }
+
+    fn on_unused(&mut self, flow: &mut Context<'_>) {
+        self.state.epoch = None;
+        flow.decay_window();
+    }
 }

@@ -35,6 +35,7 @@ pub(super) enum Event {
     RecoveryEnd,
     Spurious(Prior),
     Idle(Span),
+    Unused,
     Data(Arrival),
 }
 
@@ -160,6 +161,7 @@ impl Driver {
         let congestion = Congestion {
             signal: if self.chance(0.5) { Signal::Loss } else { Signal::Ecn },
             flight_size: self.bytes(),
+            recent_flight: self.bytes(),
             window_limited: self.chance(0.7),
             already_reduced: false,
         };
@@ -178,7 +180,8 @@ impl Driver {
                 cwr: self.chance(0.5),
                 echoing: self.chance(0.5),
             }),
-            11..20 => Event::Send(Sent {
+            11 => Event::Unused,
+            12..20 => Event::Send(Sent {
                 bytes: self.bytes(),
                 retransmission: self.chance(0.2),
                 application_limited: self.chance(0.3),
@@ -225,6 +228,7 @@ impl Driver {
             Event::RecoveryEnd => controller.on_recovery_end(flow),
             Event::Spurious(prior) => controller.on_spurious(flow, &prior),
             Event::Idle(idle) => controller.on_idle(flow, idle),
+            Event::Unused => controller.on_unused(flow),
             Event::Data(arrival) => _ = controller.on_data(&arrival),
         }
         self.digest = Random::new(self.digest ^ flow.window.to_bits()).next_u64();

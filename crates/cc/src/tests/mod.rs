@@ -138,7 +138,7 @@ impl Bench {
 
     fn event(&self, signal: Signal) -> Congestion {
         let flight_size = (self.window() * MSS) as u64;
-        Congestion { signal, flight_size, window_limited: true, already_reduced: false }
+        Congestion { signal, flight_size, window_limited: true, ..Congestion::default() }
     }
 
     fn signal(&mut self, signal: Signal) -> Response {

@@ -115,3 +115,16 @@ fn reordering_fools_duplicate_counting_more_than_rack() {
     assert!(goodput_with("reno") > 0.9 * 20e6 * PAYLOAD_SHARE);
     assert!(goodput_with("reno(recovery=newreno)") < 0.6 * 20e6);
 }
+
+/// Retransmissions overtake late segments, which the receiver's PAWS test must not then discard.
+#[test]
+fn heavy_reordering_costs_little_with_timestamps() {
+    let mut bottleneck = channel(200.0, Buffer::Bdp(1.0));
+    bottleneck.reordering = Some(Reordering::new(0.2, millis(4)));
+    let mut scenario = Scenario::dumbbell(bottleneck, millis(100), vec![flows("cubic", 1)]);
+    (scenario.warmup, scenario.duration) = (seconds(5), seconds(15));
+    for seed in 1..=3 {
+        let goodput = longhaul_lab::run(&scenario, seed).unwrap().goodput_bps;
+        assert!(goodput > 0.9 * 200e6 * PAYLOAD_SHARE, "{goodput} b/s with seed {seed}");
+    }
+}

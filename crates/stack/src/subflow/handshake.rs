@@ -185,7 +185,7 @@ impl Subflow {
         match sent_at.filter(|_| self.handshake.transmissions > 0) {
             Some(sent_at) => {
                 let rtt = control.now - sent_at.max(self.handshake.started);
-                self.recovery.rtt.sample(rtt, control.flow_mut());
+                self.recovery.rtt.sample(control.now, rtt, control.flow_mut());
             }
             None if self.handshake.timeouts > 0 => self.recovery.rtt.fall_back(),
             None => {}

@@ -131,6 +131,7 @@ impl Subflow {
         let duplicate = ack == snd_una
             && segment.len + header.control_len() == 0
             && window == self.peer_window.size
+            && !self.may_be_ack_of_acks(control, header)
             && !header.mptcp.is_signal();
         if ack >= snd_una {
             self.peer_window.update(seq, ack, window);
@@ -160,8 +161,8 @@ impl Subflow {
         let mut blocks: [Range<u64>; SackBlocks::CAPACITY] = Default::default();
         let edges = if self.recovery.uses_sack() { header.sack.as_slice() } else { &[] };
         for (block, &(left, right)) in blocks.iter_mut().zip(edges) {
-            let offset = |number| self.space.offset(number, cumulative).max(0) as u64;
-            *block = offset(left)..offset(right);
+            let edges = self.space.offset(left, cumulative)..self.space.offset(right, cumulative);
+            *block = self.recovery.checked_block(edges, cumulative, self.peer_window.max_size);
         }
         let acknowledgment = Acknowledgment {
             cumulative,

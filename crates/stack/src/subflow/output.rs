@@ -108,7 +108,7 @@ impl Subflow {
         let mut header = Header {
             seq: self.space.number(offset),
             flags: Flags::ACK,
-            timestamps: self.timestamps.option(control.now),
+            timestamps: self.timestamps.option(self.recovery.timestamp_time(control.now)),
             ..Header::default()
         };
         self.receiver.stamp(&mut header, rcv_wnd);

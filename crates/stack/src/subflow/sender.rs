@@ -61,7 +61,7 @@ impl Subflow {
         {
             return Some((range, None));
         }
-        self.recovery.restart_if_idle(control);
+        self.recovery.restart_if_idle(control, &mut self.counters);
         self.pacer.hold_until(self.recovery.paused_until);
         let room = self.recovery.room(control.config, control.cwnd());
         let mss = self.mss();

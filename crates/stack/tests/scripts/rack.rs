@@ -98,7 +98,10 @@ fn each_round_with_a_d_sack_widens_the_window_up_to_the_rtt() {
 #[test]
 fn sixteen_recoveries_without_a_d_sack_narrow_it_again() {
     let mut tcp = on_a_reordering_path();
-    tcp.receive("sack=0..1000");
+    tcp.send_flight(2000);
+    tcp.receive("sack=3000..4000");
+    tcp.expect_after(RTT / 4, "2000..3000");
+    tcp.answers(["ack=4000", "sack=2000..3000"]);
     for recovery in 0..17 {
         let start = tcp.connection.sent();
         tcp.send_flight(2000);
@@ -131,4 +134,42 @@ fn a_lost_retransmission_is_found_by_the_new_data_behind_it() {
     assert_eq!(tcp.answers(["sack=1000..11000", "sack=1000..12000"]), "N N");
     tcp.exchange("sack=1000..13000", "0..1000");
     assert_eq!((tcp.ssthresh(), tcp.connection.counters().timeouts), (Some(2500), 0));
+}
+
+/// RFC 8985, 6.2, step 4: DupThresh counts segments of any size.
+#[test]
+fn three_small_sacked_segments_close_the_window_too() {
+    let singly = ["sack=100..200", "sack=100..300", "sack=100..400"];
+    for (acks, answers) in [(&singly[..], ". . R"), (&singly[2..], "R")] {
+        let mut tcp = Script::established(config(|c| c.nodelay = true));
+        for _ in 0..4 {
+            tcp.write(100);
+            tcp.skip();
+        }
+        tcp.wait(RTT);
+        assert_eq!(tcp.answers(acks), answers);
+    }
+}
+
+/// With a later timestamp, a retransmission that overtook new data would have the receiver's PAWS
+/// test discard that data (RFC 7323, 5.3).
+#[test]
+fn on_a_path_that_reorders_the_timestamp_stands_still_during_a_recovery() {
+    for (first_ack, ts) in [("sack=1000..2000", 325), ("ack=1000", 335)] {
+        let config = config(|c| c.proportional_rate_reduction = false);
+        let mut tcp = Script::established_with(config, "sackok ts=0");
+        tcp.send_flight(2000);
+        tcp.answers([first_ack, "ack=2000"]);
+        tcp.send_flight(8000);
+        tcp.receive("ack=7000 sack=8000..10000");
+        tcp.expect_after(RTT / 4, "7000..8000 ts=325");
+        tcp.wait(10);
+        tcp.write(1000);
+        tcp.expect(&format!("10000..11000 ts={ts}"));
+        tcp.wait(RTT - 10);
+        tcp.receive("ack=10000 echo=325");
+        tcp.write(1000);
+        tcp.expect("11000..12000 ts=425");
+        assert_eq!(tcp.connection.counters().undos, 0);
+    }
 }

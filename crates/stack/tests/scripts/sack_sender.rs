@@ -112,8 +112,8 @@ fn the_flight_stays_exact_through_a_thousand_swaps() {
 fn impossible_blocks_and_blocks_that_were_not_negotiated_change_nothing() {
     let mut tcp = Script::established(plain());
     tcp.send_flight(5000);
-    tcp.receive("sack=4000..1000,2000..9000,-9000..-1000,3000..3000");
-    assert_eq!(tcp.connection.info().in_flight, 5000);
+    tcp.receive("ack=1000 sack=4000..1000,2000..9000,-9000..-1000,3000..3000");
+    assert_eq!(tcp.connection.info().in_flight, 4000);
 
     let mut tcp = Script::established_with(plain(), "");
     tcp.send_flight(5000);
@@ -145,4 +145,28 @@ fn a_loss_is_repaired_after_sequence_numbers_have_come_round_again() {
     tcp.skip();
     tcp.receive(&format!("ack={start} sack={}..{}", start + 1000, start + 4000));
     assert_eq!((tcp.skip().as_str(), tcp.connection.info().in_flight), ("R", 1000));
+}
+
+/// Beyond RFC 6675, as Linux before RACK. As there, it causes no second reduction.
+#[test]
+fn a_lost_retransmission_is_found_by_the_sack_of_later_data() {
+    let mut tcp = Script::established(sender(Sack, 10));
+    tcp.fill_window();
+    assert_eq!(tcp.answers(sacks(0, 1..10)), "N N R . N . N . .");
+    tcp.wait(RTT);
+    assert_eq!(tcp.answers(["sack=1000..11000", "sack=1000..12000"]), "N N");
+    tcp.exchange("sack=1000..13000", "0..1000; 16000..17000");
+    assert_eq!((tcp.ssthresh(), tcp.connection.counters().timeouts), (Some(5000), 0));
+}
+
+#[test]
+fn on_a_path_that_reorders_that_takes_three_later_segments() {
+    let mut tcp = conservative(20);
+    tcp.send_flight(2000);
+    tcp.answers(["sack=1000..2000", "ack=2000"]);
+    tcp.send_flight(12_000);
+    tcp.exchange("sack=3000..14000", "2000..3000");
+    tcp.send_flight(3000);
+    assert_eq!(tcp.answers(["sack=3000..15000", "sack=3000..16000"]), ". .");
+    tcp.exchange("sack=3000..17000", "2000..3000");
 }

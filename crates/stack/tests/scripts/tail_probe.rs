@@ -123,3 +123,14 @@ fn there_is_no_further_probe_until_the_rtt_has_been_measured_again() {
     tcp.send_flight(2000);
     tcp.expect_after(2 * 150 - RTT, "3000..4000");
 }
+
+/// RFC 8985, 7.2.
+#[test]
+fn several_small_segments_are_not_a_lone_one() {
+    let mut tcp = Script::established(config(|c| c.nodelay = true));
+    for segment in ["0..100", "100..200", "200..300"] {
+        tcp.write(100);
+        tcp.expect(segment);
+    }
+    tcp.expect_after(2 * RTT, "0..300");
+}

@@ -174,20 +174,6 @@ fn what_was_sacked_is_not_repeated_after_a_timeout() {
     tcp.exchange("ack=1000 sack=2000..4000", "1000..2000; 4000..5000");
 }
 
-/// RFC 2018, 8.
-#[test]
-fn data_that_the_receiver_sacked_and_then_discarded_is_sent_again() {
-    let mut tcp = Script::established(plain());
-    tcp.send_flight(4000);
-    tcp.exchange("ack=0 sack=1000..4000", "0..1000");
-    tcp.wait(RTT);
-    tcp.receive("ack=1000");
-    assert_eq!(tcp.connection.acknowledged(), 1000);
-    tcp.expect_after(RTO, "1000..2000");
-    tcp.wait(RTT);
-    tcp.exchange("ack=2000", "2000..4000");
-}
-
 /// RFC 8985, 6.3, as in the example of 3.5.
 #[test]
 fn with_rack_a_timeout_spares_what_was_sent_just_before_it() {

@@ -151,6 +151,16 @@ impl Subflow {
         }
     }
 
+    /// An AccECN peer answers marks on our ACKs with ACKs, and only their lack of SACK blocks tells
+    /// those from duplicates (RFC 9768, 3.2.2.5.1).
+    #[inline]
+    pub(super) fn may_be_ack_of_acks(&self, control: &Control<'_>, header: &Header) -> bool {
+        self.ecn.mode == Mode::Accurate
+            && self.sack
+            && header.sack.is_empty()
+            && control.policy().mark_all_packets
+    }
+
     /// Any acceptable segment, once its acknowledgment has been handled.
     pub(super) fn note_ecn(&mut self, control: &Control<'_>, segment: &Segment) {
         if self.ecn.mode == Mode::Accurate {

@@ -7,6 +7,7 @@ use longhaul_sack::AckSummary;
 
 use super::Recovery;
 use super::delivery::TxState;
+use super::detection::DUP_THRESH;
 use super::prr::Progress;
 use super::send_log::{Hint, Order};
 use crate::Counters;
@@ -50,6 +51,9 @@ impl Recovery {
         let (now, flight) = (control.now, self.flight(control));
         let (summary, newest) = self.update_scoreboard(ack);
         let advanced = summary.acknowledged > 0;
+        if ack.duplicate || !ack.blocks.is_empty() {
+            self.judge_peer_sack(ack, &summary);
+        }
 
         let mut event = Ack::default();
         event.acknowledged = summary.acknowledged;
@@ -111,6 +115,8 @@ impl Recovery {
             self.board.set_hole_limit((SPARE_HOLES + self.outstanding() / self.mss) as usize);
         }
         let (snd_una, highest) = (self.snd_una(), self.board.highest_sacked());
+        let counts_segments =
+            !ack.blocks.is_empty() && !self.rack.reordering_seen && !self.episode.is_repairing();
         let mut newest = Newest::default();
         let summary = self.board.on_ack(ack.cumulative, ack.blocks, |piece| {
             let Range { start, end } = piece.range;
@@ -125,6 +131,11 @@ impl Recovery {
                     self.rack.reordering_seen |= end < highest;
                 }
             }
+            if counts_segments && start > ack.cumulative {
+                let wanted = DUP_THRESH - u32::from(self.rack.segments_sacked);
+                let found = self.log.segments(start..end, self.mss, wanted.into());
+                self.rack.segments_sacked += found as u8;
+            }
         });
         (summary, newest)
     }
@@ -132,7 +143,7 @@ impl Recovery {
     /// DeliveredData (RFC 9937, 6.2).
     #[inline]
     fn count_delivered(&mut self, ack: &Acknowledgment<'_>, summary: &AckSummary) -> u64 {
-        if self.uses_sack() {
+        if self.relies_on_sack() {
             // With SACK a duplicate is any ACK that brings new blocks (RFC 6675, 2).
             let earlier = if summary.acknowledged > 0 { 0 } else { self.dupacks.count };
             self.dupacks.count = earlier.saturating_add(u32::from(summary.newly_sacked > 0));
@@ -162,7 +173,7 @@ impl Recovery {
     ) {
         let resent =
             newest.retransmission.map(|it| self.credible_retransmission(control.now, ack, it));
-        let uses_sack = self.uses_sack();
+        let uses_sack = self.relies_on_sack();
         let original = newest.original_end.checked_sub(1).and_then(|last| {
             let tx = &self.log.original(last, Hint::Delivery)?.tx;
             let order = Order { snd_nxt: newest.original_end, ..Order::default() };
@@ -179,7 +190,7 @@ impl Recovery {
         let Some((order, tx, unambiguous)) = latest else { return };
         let rtt = control.now - tx.time;
         if unambiguous {
-            self.rtt.sample(rtt, control.flow_mut());
+            self.rtt.sample(control.now, rtt, control.flow_mut());
             self.sampled_since_probe = true;
             event.rtt = Some(rtt);
         }
@@ -201,10 +212,12 @@ impl Recovery {
         // The echo belongs to the segment that advanced SND.UNA, and to no other.
         let echoed = ack.echoed.filter(|_| filled_first_hole);
         let too_soon = self.rtt.srtt.is_some() && now - sent_at < self.rtt.min;
-        if too_soon || echoed.is_some_and(|echoed| predates(echoed, sent_at)) {
+        if too_soon || echoed.is_some_and(|echoed| predates(echoed, entry.stamped_at)) {
             return None;
         }
-        Some((Order { snd_nxt: entry.snd_nxt, tag, end }, entry.tx, echoed.is_some()))
+        // An earlier retransmission may have carried the same held timestamp.
+        let unambiguous = echoed.is_some() && entry.stamped_at == sent_at;
+        Some((Order { snd_nxt: entry.snd_nxt, tag, end }, entry.tx, unambiguous))
     }
 
     #[inline]
@@ -216,9 +229,8 @@ impl Recovery {
         ece: bool,
         counters: &mut Counters,
     ) {
-        if summary.duplicate.is_some() {
-            counters.duplicate_sacks += 1;
-            self.rack.on_dsack(&self.board);
+        if let Some(block) = &summary.duplicate {
+            self.on_dsack(block, counters);
         }
         let all_acknowledged = self.is_idle();
         let Some(undo) = &mut self.undo else { return };
@@ -243,7 +255,7 @@ impl Recovery {
     /// reorders, or in a recovery that allows growth, SACKs are deliveries like any other.
     #[inline]
     fn grows_on_sacks(&self) -> bool {
-        self.uses_sack() && (self.rack.reordering_seen || self.episode.is_repairing())
+        self.relies_on_sack() && (self.rack.reordering_seen || self.episode.is_repairing())
     }
 
     #[inline]

@@ -1,7 +1,6 @@
-//! Delivery-rate samples (Cheng et al., "Delivery Rate Estimation"), rounds, and whether the flow
-//! is cwnd-limited.
+//! Delivery-rate samples (Cheng et al., "Delivery Rate Estimation"), and rounds.
 
-use longhaul_cc::{Flow, Instant, RateSample, Span};
+use longhaul_cc::{Instant, RateSample, Span};
 
 /// The state of the flow when a burst left.
 #[derive(Clone, Copy, Debug)]
@@ -101,30 +100,5 @@ impl Delivery {
     pub(super) fn latest_rate(&self) -> Option<f64> {
         let (bytes, interval) = self.latest;
         (interval > Span::ZERO).then(|| bytes as f64 / interval.as_secs_f64())
-    }
-}
-
-/// A cwnd that is not in use says nothing about the path, and must not grow (RFC 7661, 4.4).
-#[derive(Debug, Default)]
-pub(super) struct WindowUse {
-    /// cwnd was full when data up to here had been sent.
-    pub(super) full_until: u64,
-    /// The largest flight of the last round trip, and the offset whose acknowledgment ends that.
-    peak: (u64, u64),
-}
-
-impl WindowUse {
-    #[inline]
-    pub(super) fn on_send(&mut self, in_flight: u64, snd_una: u64, snd_nxt: u64) {
-        if in_flight >= self.peak.0 || snd_una >= self.peak.1 {
-            self.peak = (in_flight, snd_nxt);
-        }
-    }
-
-    /// Slow start doubles what was used, so there half a window is enough.
-    #[inline]
-    pub(super) fn is_limited(&self, snd_una: u64, flow: &Flow) -> bool {
-        snd_una < self.full_until
-            || (flow.in_slow_start() && flow.window < 2.0 * self.peak.0 as f64)
     }
 }

@@ -2,17 +2,20 @@
 
 use std::num::NonZeroU64;
 
-use longhaul_cc::{Instant, LossDetection, Phase};
+use longhaul_cc::{Instant, LossDetection, Phase, Span};
 
 use super::episode::Flight;
 use super::rack::Losses;
+use super::sack_checks::PeerSack;
 use super::tail_probe::TailProbe;
 use super::{ForcedTx, Recovery};
 use crate::Counters;
 use crate::subflow::Control;
 
 /// DupThresh (RFC 5681, 3.2).
-const DUP_THRESH: u32 = 3;
+pub(super) const DUP_THRESH: u32 = 3;
+/// The least time that a receiver gets to acknowledge what it SACKed, as in Linux.
+const MIN_RENEGING_DELAY: Span = Span::from_millis(10);
 
 impl Recovery {
     /// Marks what is lost by now, and starts a recovery if that calls for one. `advanced` says that
@@ -31,10 +34,10 @@ impl Recovery {
             && self.board.retransmitted() == 0
             && !self.episode.is_repairing();
         if undisturbed {
-            self.rack.deadline = Instant::NEVER;
+            (self.rack.deadline, self.rack.segments_sacked) = (Instant::NEVER, 0);
             return false;
         }
-        let losses = match self.detection {
+        let losses = match self.method() {
             LossDetection::RackTlp => {
                 let window = self.reordering_window();
                 self.rack.detect(control.now, window, &mut self.board, &mut self.log)
@@ -55,9 +58,11 @@ impl Recovery {
         losses.bytes > 0
     }
 
-    fn reordering_window(&self) -> longhaul_cc::Span {
-        let suspicious =
-            self.episode.is_repairing() || self.board.sacked() >= u64::from(DUP_THRESH) * self.mss;
+    fn reordering_window(&self) -> Span {
+        // Segments that were SACKed during the last recovery are known only by their bytes.
+        let suspicious = self.episode.is_repairing()
+            || u32::from(self.rack.segments_sacked) >= DUP_THRESH
+            || self.board.sacked() >= u64::from(DUP_THRESH) * self.mss;
         self.rack.reordering_window(&self.rtt, suspicious)
     }
 
@@ -67,14 +72,26 @@ impl Recovery {
         if self.dupacks.count >= DUP_THRESH && !self.episode.is_repairing() {
             boundary = boundary.max(self.head_end().min(self.board.highest_sacked()));
         }
-        self.board.mark_lost_below(boundary)
+        self.board.mark_lost_below(boundary) + self.detect_lost_retransmissions()
+    }
+
+    /// Beyond RFC 6675, as Linux before RACK: in fast recovery a retransmission is lost once new
+    /// data that followed it is SACKed, or DupThresh segments of it on a path that reorders. As
+    /// there, and against RFC 5681, 4.3, that causes no second reduction.
+    fn detect_lost_retransmissions(&mut self) -> u64 {
+        if self.episode.phase != Phase::Recovery {
+            return 0;
+        }
+        let tolerated = if self.rack.reordering_seen { DUP_THRESH - 1 } else { 0 };
+        let passed = self.board.highest_sacked().saturating_sub(u64::from(tolerated) * self.mss);
+        self.rack.detect_overtaken(passed, &mut self.board, &mut self.log)
     }
 
     /// RFC 5681, 3.2 and RFC 6582, 3.2.
     fn detect_by_dupacks(&mut self, advanced: bool) -> u64 {
         let head_is_lost = match self.episode.phase {
             Phase::Timeout => false,
-            Phase::Recovery => advanced,
+            _ if self.takes_partial_acks() => advanced,
             // Needless retransmissions after a timeout cause duplicates too (RFC 6582, 4).
             _ => self.dupacks.count >= DUP_THRESH && self.snd_una() >= self.ignore_dupacks_below,
         };
@@ -86,6 +103,14 @@ impl Recovery {
         self.board.mark_lost_below(self.head_end())
     }
 
+    /// Whether an ACK short of the recovery point shows a hole. In a recovery that a tail-loss
+    /// probe's verdict began, nothing need be missing.
+    #[inline]
+    fn takes_partial_acks(&self) -> bool {
+        self.episode.phase == Phase::Recovery
+            && (self.dupacks.horizon.is_some() || !self.uses_sack())
+    }
+
     #[inline]
     pub(in crate::subflow) fn deadline(&self) -> Instant {
         self.rto_at.min(self.rack.deadline).min(self.probe.deadline)
@@ -94,7 +119,10 @@ impl Recovery {
     /// Restarts the retransmission timer (RFC 6298, 5.2 and 5.3).
     #[inline]
     pub(super) fn restart_rto(&mut self, now: Instant) {
-        if !self.is_impatient() {
+        if self.board.head_is_sacked() {
+            // The receiver has reneged, unless it is acknowledging its queue in pieces.
+            self.rto_at = now + (self.rtt.srtt.unwrap_or_default() / 2).max(MIN_RENEGING_DELAY);
+        } else if !self.is_impatient() {
             self.rto_at = if self.is_idle() { Instant::NEVER } else { now + self.rtt.rto() };
         }
     }
@@ -103,8 +131,8 @@ impl Recovery {
     /// that a timeout takes over when the losses are many (RFC 6582, 3.2).
     #[inline]
     fn is_impatient(&self) -> bool {
-        self.detection == LossDetection::NewReno
-            && self.episode.phase == Phase::Recovery
+        self.takes_partial_acks()
+            && self.method() == LossDetection::NewReno
             && self.episode.advances > 1
             && Some(self.snd_una()) < self.episode.recovery_point
     }
@@ -121,7 +149,8 @@ impl Recovery {
         if !allowed {
             self.probe.deadline = Instant::NEVER;
         } else if restart {
-            let timeout = TailProbe::timeout(self.rtt.srtt, self.outstanding() <= self.mss);
+            let lone_segment = self.outstanding() <= self.mss && self.log.bursts() == 1;
+            let timeout = TailProbe::timeout(self.rtt.srtt, lone_segment);
             self.probe.deadline = self.rto_at.min(now + timeout);
         }
     }
@@ -160,11 +189,15 @@ impl Recovery {
         counters.timeouts += 1;
         self.dupacks.clear();
         self.ignore_dupacks_below = self.snd_nxt() + 1;
+        if self.peer_sack == PeerSack::Works {
+            // The route may have changed to one that strips the blocks.
+            self.peer_sack = PeerSack::Unproven;
+        }
         let lost_before = self.board.lost();
         if self.board.head_is_sacked() {
             // The receiver has discarded what it SACKed (RFC 2018, 8).
             self.board.renege();
-        } else if self.detection == LossDetection::RackTlp {
+        } else if self.method() == LossDetection::RackTlp {
             let window = self.reordering_window();
             self.rack.detect_at_timeout(control.now, window, &mut self.board, &mut self.log);
             self.board.mark_lost_below(self.head_end());

@@ -1,6 +1,6 @@
 //! Congestion episodes: one reduction for each window of data, from its signal to its end.
 
-use longhaul_cc::{Congestion, Phase, Prior, Response, Signal};
+use longhaul_cc::{Congestion, Instant, Phase, Prior, Response, Signal};
 
 use super::prr::Prr;
 use super::tail_probe::TailProbe;
@@ -25,6 +25,8 @@ pub(super) struct Episode {
     pub(super) advances: u64,
     /// Its cause is not congestion, and the controller is told nothing.
     pub(super) non_congestion: bool,
+    /// Where the timestamp clock stands until it ends; [`Instant::NEVER`] while that runs.
+    pub(super) timestamp_held_at: Instant,
 }
 
 impl Episode {
@@ -37,6 +39,7 @@ impl Episode {
         rescue_after: u64::MAX,
         advances: 0,
         non_congestion: false,
+        timestamp_held_at: Instant::NEVER,
     };
 
     #[inline]
@@ -67,7 +70,7 @@ impl Recovery {
         Flight {
             outstanding,
             undelivered: outstanding.saturating_sub(self.board.sacked() + self.dupacks.bytes),
-            window_limited: self.window_use.is_limited(self.snd_una(), control.flow()),
+            window_limited: self.validation.is_cwnd_limited(self.snd_una(), control.flow()),
         }
     }
 
@@ -170,15 +173,19 @@ impl Recovery {
         }
         control.notify(|controller, flow| controller.on_timeout(flow, &event));
         (self.episode.response, self.episode.prr) = (Response::Restart, None);
+        // An undo needs the retransmission's timestamp to differ from the original's.
+        self.episode.timestamp_held_at = Instant::NEVER;
         self.reduced = true;
         self.begin(control, Phase::Timeout);
     }
 
-    fn event(&self, control: &mut Control<'_>, signal: Signal, flight: Flight) -> Congestion {
+    fn event(&mut self, control: &mut Control<'_>, signal: Signal, flight: Flight) -> Congestion {
+        self.validation.on_congestion();
         self.publish(control);
         let mut event = Congestion::default();
         event.signal = signal;
         event.flight_size = flight.outstanding;
+        event.recent_flight = self.validation.recent_flight();
         event.window_limited = flight.window_limited;
         event
     }
@@ -191,6 +198,7 @@ impl Recovery {
         self.episode.rescue_after = self.snd_una() + self.mss;
         if phase != Phase::EcnReduction {
             self.probe = TailProbe::IDLE;
+            self.rack.segments_sacked = 0;
         }
         self.publish(control);
     }
@@ -202,6 +210,7 @@ impl Recovery {
             self.dupacks.clear();
         }
         (self.episode.phase, self.episode.prr) = (Phase::Open, None);
+        self.episode.timestamp_held_at = Instant::NEVER;
         self.publish(control);
         if !self.episode.non_congestion {
             control.notify(|controller, flow| controller.on_recovery_end(flow));

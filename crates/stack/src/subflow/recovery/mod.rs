@@ -8,9 +8,11 @@ mod episode;
 mod non_congestion;
 mod prr;
 mod rack;
+mod sack_checks;
 mod send_log;
 mod tail_probe;
 mod undo;
+mod validation;
 
 use std::ops::Range;
 
@@ -22,13 +24,18 @@ use super::path_mtu::Pmtud;
 use super::rtt::RttEstimator;
 use crate::Config;
 pub(super) use acknowledgment::Acknowledgment;
-use delivery::{Delivery, WindowUse};
+use delivery::Delivery;
 use dupacks::DupAcks;
 use episode::Episode;
 use rack::Rack;
+use sack_checks::PeerSack;
 use send_log::{Retransmission, SendLog};
 use tail_probe::TailProbe;
 use undo::Undo;
+use validation::Validation;
+
+/// RFC 7323, 5.4 lets a timestamp clock tick as seldom as this.
+const MAX_TIMESTAMP_HOLD: Span = Span::from_secs(1);
 
 /// A forced transmission: a segment that must leave regardless of cwnd.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +57,8 @@ pub(super) struct Recovery {
     board: Scoreboard,
     log: SendLog,
     delivery: Delivery,
-    window_use: WindowUse,
+    validation: Validation,
+    peer_sack: PeerSack,
     dupacks: DupAcks,
     rack: Rack,
     probe: TailProbe,
@@ -80,7 +88,8 @@ impl Recovery {
             board: Scoreboard::new(0),
             log: SendLog::default(),
             delivery: Delivery::default(),
-            window_use: WindowUse::default(),
+            validation: Validation::NEW,
+            peer_sack: PeerSack::Unproven,
             dupacks: DupAcks::default(),
             rack: Rack::new(),
             probe: TailProbe::IDLE,
@@ -128,6 +137,18 @@ impl Recovery {
     #[inline]
     pub(super) fn uses_sack(&self) -> bool {
         matches!(self.detection, LossDetection::RackTlp | LossDetection::Sack)
+    }
+
+    /// The detection in force: NewReno stands in while the peer's duplicate ACKs lack SACK blocks.
+    #[inline]
+    fn method(&self) -> LossDetection {
+        if self.peer_sack == PeerSack::Missing { LossDetection::NewReno } else { self.detection }
+    }
+
+    /// Whether SACKs, and not duplicate ACKs, tell what has arrived beyond a hole.
+    #[inline]
+    fn relies_on_sack(&self) -> bool {
+        self.uses_sack() && self.peer_sack != PeerSack::Missing
     }
 
     pub(super) fn holes(&self) -> usize {
@@ -198,7 +219,7 @@ impl Recovery {
     /// With nothing lost or new to send: rules 3 and 4 of RFC 6675's NextSeg.
     #[inline]
     pub(super) fn fallback_retransmission(&mut self) -> Option<Range<u64>> {
-        if self.detection != LossDetection::Sack || self.episode.phase != Phase::Recovery {
+        if self.method() != LossDetection::Sack || self.episode.phase != Phase::Recovery {
             return None;
         }
         let highest = self.board.highest_sacked();
@@ -232,7 +253,7 @@ impl Recovery {
 
     #[inline]
     pub(super) fn note_window_full(&mut self) {
-        self.window_use.full_until = self.snd_nxt();
+        self.validation.full_until = self.snd_nxt();
     }
 
     /// There is nothing to send, although `cwnd` may allow it.
@@ -256,17 +277,24 @@ impl Recovery {
         }
     }
 
-    /// RFC 5681, 4.1.
+    /// The time that a segment's timestamp shows.
     #[inline]
-    pub(super) fn restart_if_idle(&mut self, control: &mut Control<'_>) {
-        if self.is_idle()
-            && let idle = control.now - self.last_sent_at
-            && idle > self.rtt.rto()
+    pub(super) fn timestamp_time(&self, now: Instant) -> Instant {
+        now.min(self.episode.timestamp_held_at)
+    }
+
+    /// On a path that reorders, stops the timestamp clock from an episode's first retransmission.
+    ///
+    /// A retransmission that fills a hole advances the receiver's TS.Recent, and PAWS then discards
+    /// the segments that it overtook (RFC 7323, 5.3). Their repair would do the same to the next
+    /// window, with a reduction each time. Equal timestamps pass, so the losses end with this one.
+    fn hold_timestamp(&mut self, now: Instant) {
+        let held_at = self.episode.timestamp_held_at;
+        if self.rack.reordering_seen
+            && self.episode.is_repairing()
+            && (held_at == Instant::NEVER || now - held_at >= MAX_TIMESTAMP_HOLD)
         {
-            self.last_sent_at = Instant::NEVER;
-            if control.config.restart_after_idle {
-                control.notify(|controller, flow| controller.on_idle(flow, idle));
-            }
+            self.episode.timestamp_held_at = now;
         }
     }
 
@@ -290,7 +318,9 @@ impl Recovery {
             if let Some(undo) = self.undo.as_mut().filter(|_| self.episode.is_repairing()) {
                 undo.on_retransmit(now, &range);
             }
-            let entry = Retransmission { range: range.clone(), snd_nxt: self.snd_nxt(), tx };
+            self.hold_timestamp(now);
+            let (snd_nxt, stamped_at) = (self.snd_nxt(), self.timestamp_time(now));
+            let entry = Retransmission { range: range.clone(), snd_nxt, stamped_at, tx };
             self.board.on_retransmit(range, self.log.push_retransmission(entry));
         } else {
             self.log.push_original(range.end, tx);
@@ -303,8 +333,8 @@ impl Recovery {
             self.restart_rto(now);
         }
         self.schedule_probe(now, !event.retransmission);
+        self.note_flight(control);
         self.last_sent_at = now;
-        self.window_use.on_send(self.in_flight(), self.snd_una(), self.snd_nxt());
         control.flow_mut().in_flight = self.in_flight();
     }
 

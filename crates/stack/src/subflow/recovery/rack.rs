@@ -18,6 +18,8 @@ pub(super) struct Rack {
     latest: Order,
     rtt: Span,
     pub(super) reordering_seen: bool,
+    /// RACK.segs_sacked outside a recovery, counted up to DupThresh.
+    pub(super) segments_sacked: u8,
     window_multiplier: u32,
     persist: u8,
     /// The end of the round trip in which a D-SACK last widened the window.
@@ -40,6 +42,7 @@ impl Rack {
             latest: Order::default(),
             rtt: Span::ZERO,
             reordering_seen: false,
+            segments_sacked: 0,
             window_multiplier: 1,
             persist: 0,
             dsack_round: 0,
@@ -106,6 +109,17 @@ impl Rack {
         losses
     }
 
+    /// Without a clock: retransmissions that left before SND.NXT reached `offset` are lost.
+    pub(super) fn detect_overtaken(
+        &mut self,
+        offset: u64,
+        board: &mut Scoreboard,
+        log: &mut SendLog,
+    ) -> u64 {
+        let before = Order { snd_nxt: offset, ..Order::default() };
+        self.mark_retransmissions(Instant::NEVER, Span::ZERO, before, board, log).bytes
+    }
+
     fn mark_overdue(
         &mut self,
         now: Instant,
@@ -114,7 +128,7 @@ impl Rack {
         board: &mut Scoreboard,
         log: &mut SendLog,
     ) -> Losses {
-        let mut losses = Losses::default();
+        let mut originals = 0;
         self.deadline = Instant::NEVER;
         while let Some(offset) = board.first_original().filter(|offset| *offset < before.snd_nxt)
             && let Some(burst) = log.original(offset, Hint::Loss)
@@ -125,10 +139,21 @@ impl Rack {
                 break;
             }
             let end = log.end_of_overdue(now - timeout, before.snd_nxt);
-            losses.bytes += board.mark_lost_below(end.min(before.snd_nxt));
+            originals += board.mark_lost_below(end.min(before.snd_nxt));
         }
+        let again = self.mark_retransmissions(now, timeout, before, board, log);
+        Losses { bytes: originals + again.bytes, ..again }
+    }
 
-        let mut steps = 0;
+    fn mark_retransmissions(
+        &mut self,
+        now: Instant,
+        timeout: Span,
+        before: Order,
+        board: &mut Scoreboard,
+        log: &mut SendLog,
+    ) -> Losses {
+        let (mut losses, mut steps) = (Losses::default(), 0);
         while let Some((entry, tag)) = log.oldest_retransmission()
             && (Order { snd_nxt: entry.snd_nxt, tag, end: entry.range.start }) < before
         {

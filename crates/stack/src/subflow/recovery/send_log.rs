@@ -32,6 +32,8 @@ pub(super) struct Retransmission {
     pub(super) range: Range<u64>,
     /// How much new data had been sent.
     pub(super) snd_nxt: u64,
+    /// The time that its timestamp showed.
+    pub(super) stamped_at: Instant,
     pub(super) tx: TxState,
 }
 
@@ -89,6 +91,27 @@ impl SendLog {
         let (index, burst) = self.originals.search(*hint as usize, &mut self.visits, is_below);
         *hint = index as u32;
         burst
+    }
+
+    /// How many bursts are not yet cumulatively acknowledged.
+    #[inline]
+    pub(super) fn bursts(&self) -> usize {
+        self.originals.len()
+    }
+
+    /// How many segments first carried `range`, counting no further than `enough`.
+    pub(super) fn segments(&mut self, mut range: Range<u64>, mss: u64, enough: u64) -> u64 {
+        let mut count = 0;
+        while count < enough
+            && !range.is_empty()
+            && let Some(burst) = self.original(range.start, Hint::Delivery)
+        {
+            // Only a burst's last segment can be short.
+            let len = burst.end.min(range.end) - range.start;
+            count += if burst.end <= range.end { len.div_ceil(mss) } else { len / mss };
+            range.start += len;
+        }
+        count.min(enough)
     }
 
     /// How far the bursts reach that left by `sent_by` and end by `limit`. The burst last looked up

@@ -5,7 +5,7 @@ use longhaul_sack::AckSummary;
 
 use super::Acknowledgment;
 
-/// WCDelAckT: how long the peer may sit on a lone segment.
+/// TLP.max_ack_delay: how long the peer may sit on a lone segment.
 const WORST_ACK_DELAY: Span = Span::from_millis(200);
 /// On a short path, two round trips pass whenever the peer is not scheduled for a moment.
 const MIN_TIMEOUT: Span = Span::from_millis(2);
@@ -39,7 +39,7 @@ impl TailProbe {
             return false;
         };
         let both_copies_arrived = summary.duplicate.as_ref().is_some_and(|block| block.end == end)
-            || (ack.duplicate && ack.blocks.is_empty());
+            || (ack.duplicate && summary.newly_sacked == 0);
         let needless = !retransmitted || both_copies_arrived;
         if needless || ack.cumulative > end {
             self.outstanding = None;

@@ -108,7 +108,8 @@ fn overtaken_acks_and_copies_of_the_handshakes_do_not_move_the_counters() {
         "ack=4000 sack=9000..10000 ace=5 acc0=2001,0",
         "ack=6000 ace=6",
     ];
-    assert_eq!(marked("", &acks), [1000, 0, 0]);
+    // The copy counts as a duplicate ACK, so the controller hears of it.
+    assert_eq!(marked("", &acks), [0, 1000, 0, 0]);
 }
 
 #[test]
@@ -157,5 +158,16 @@ fn a_path_that_marks_everything_from_the_start_is_ignored_unless_dctcp_expects_t
         tcp.send_flight(20_000);
         tcp.answers((1..=16).map(|n| format!("ack={} ace={}", n * 1000, (5 + n) % 8)));
         assert_eq!(status(&tcp), outcome, "{algorithm}");
+    }
+}
+
+/// 3.2.2.5.1: they can be ACKs of ACKs only if our ACKs are ECN-capable.
+#[test]
+fn acks_of_marked_acks_are_not_duplicates() {
+    for (algorithm, retransmits) in [("odctcp", 0), ("reno", 1)] {
+        let mut tcp = Script::established_with(accurate(algorithm), "ace=2 sackok");
+        tcp.send_flight(6000);
+        tcp.answers(["ack=1000 ace=5", "ace=0", "ace=3", "ace=6"]);
+        assert_eq!(tcp.connection.counters().retransmits, retransmits, "{algorithm}");
     }
 }

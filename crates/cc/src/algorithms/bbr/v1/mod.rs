@@ -225,4 +225,7 @@ impl Controller for Bbr1 {
 
     /// Pacing restarts the flow gently, so cwnd stays.
     fn on_idle(&mut self, _flow: &mut Context<'_>, _idle: Span) {}
+
+    /// cwnd is by design twice the flight, and the model bounds it.
+    fn on_unused(&mut self, _flow: &mut Context<'_>) {}
 }
