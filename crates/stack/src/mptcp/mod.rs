@@ -10,6 +10,7 @@ mod tests;
 pub(crate) use checksum::pseudo_header;
 pub(crate) use keys::Key;
 pub(crate) use option::{Capable, DataSequence, Dss, Mapping, MptcpOption, ResetReason};
+use option::{DSS, HAS_MAPPING};
 
 /// The MPTCP options of one header, as they stand on the wire but for padding.
 ///
@@ -54,16 +55,21 @@ impl MptcpOptions {
         self.len.next_multiple_of(4)
     }
 
-    /// The options that are well formed and that we act on.
+    /// What follows each option's kind and length.
     #[inline]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = MptcpOption> {
+    fn values(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = self.as_bytes();
-        let values = std::iter::from_fn(move || {
+        std::iter::from_fn(move || {
             let (option, later) = rest.split_at_checked(usize::from(*rest.get(1)?))?;
             rest = later;
             option.get(2..)
-        });
-        values.filter_map(MptcpOption::decode)
+        })
+    }
+
+    /// The options that are well formed and that we act on.
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = MptcpOption> {
+        self.values().filter_map(MptcpOption::decode)
     }
 
     /// The token of the connection that this SYN asks to join, if it does.
@@ -74,17 +80,12 @@ impl MptcpOptions {
         })
     }
 
-    /// Whether a segment was sent for these options' sake, and so is no duplicate ACK
-    /// (RFC 8684, 3).
+    /// Whether a bare ACK was sent for these options' sake, and so is no duplicate ACK. Any but a
+    /// data ACK shows that, understood or not (RFC 8684, 3 and 3.4.1).
     #[inline]
     pub(crate) fn is_signal(&self) -> bool {
-        !self.is_empty()
-            && !self.iter().all(|option| {
-                matches!(
-                    option,
-                    MptcpOption::Dss(Dss { mapping: None, .. }) | MptcpOption::Capable(_)
-                )
-            })
+        let is_data_ack = |value: &[u8]| matches!(value, [first, flags, ..] if first >> 4 == DSS && flags & HAS_MAPPING == 0);
+        !self.is_empty() && !self.values().all(is_data_ack)
     }
 }
 

@@ -6,7 +6,7 @@ use super::MptcpOptions;
 
 const MP_CAPABLE: u8 = 0;
 const MP_JOIN: u8 = 1;
-const DSS: u8 = 2;
+pub(super) const DSS: u8 = 2;
 const ADD_ADDR: u8 = 3;
 const MP_PRIO: u8 = 5;
 const MP_FAIL: u8 = 6;
@@ -21,7 +21,7 @@ const HMAC_SHA256: u8 = 0x01;
 
 const HAS_ACK: u8 = 0x01;
 const WIDE_ACK: u8 = 0x02;
-const HAS_MAPPING: u8 = 0x04;
+pub(super) const HAS_MAPPING: u8 = 0x04;
 const WIDE_MAPPING: u8 = 0x08;
 const DATA_FIN: u8 = 0x10;
 
