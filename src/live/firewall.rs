@@ -19,13 +19,11 @@ use crate::engine::Member;
 const LONGEST_SYN: usize = 2048;
 
 pub(super) fn syn_sender(firewall: Arc<Firewall>) -> SynSender {
-    Box::new(move |endpoints, packet| {
-        match firewall.send(packet, endpoints.source, endpoints.destination) {
-            Verdict::Accepted => Ok(()),
-            Verdict::Denied => Err(SocketError::Firewalled(endpoints.destination)),
-            Verdict::Unroutable => Err(Failure::Unreachable(PathError::NetworkUnreachable).into()),
-            Verdict::Translated => Err(SocketError::Translated(endpoints.destination)),
-        }
+    Box::new(move |endpoints, packet| match firewall.send(packet, endpoints.destination) {
+        Verdict::Accepted => Ok(()),
+        Verdict::Denied => Err(SocketError::Firewalled(endpoints.destination)),
+        Verdict::Unroutable => Err(Failure::Unreachable(PathError::NetworkUnreachable).into()),
+        Verdict::Translated => Err(SocketError::Translated(endpoints.destination)),
     })
 }
 
@@ -95,10 +93,10 @@ impl SynReader {
     /// Why the packets that follow `syn` would never reach us. With no reason, a flood has merely
     /// pushed out the record of its arrival, and it will come again.
     fn why_unreachable(&self, syn: &Syn<'_>) -> Option<&'static str> {
+        const NAT: &str = "a NAT rule of this host sent it here, and would miss the packets that \
+                           follow; listen on the address and port that clients use";
         if self.firewall.is_translated(syn.destination, syn.source) {
-            Some(
-                "a NAT rule of this host sent it here, and would miss the packets that follow; listen on the address and port that clients use",
-            )
+            Some(NAT)
         } else if self.addresses.contains(&syn.source.ip()) {
             Some("it is from this host itself; connect from another machine or network namespace")
         } else if !(self.firewall.came_by_our_interface(syn)
@@ -106,7 +104,7 @@ impl SynReader {
         {
             Some("it is for another interface, or an address added since the engine started")
         } else {
-            None
+            self.tap.recalls_every_arrival().then_some(NAT)
         }
     }
 

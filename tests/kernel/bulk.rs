@@ -70,7 +70,7 @@ fn both_ip_versions_on_an_own_address() {
 
 #[test]
 fn four_queues() {
-    scenario(
+    crate::on_xdp(
         || Network::pair_with_queues(4),
         async |network @ Network { left, right, .. }| {
             exchange(network, shared_address(), [left.v4(), right.v4()], 16 * MIB).await;

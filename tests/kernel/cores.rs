@@ -1,9 +1,9 @@
-//! Several engines on one interface. veth has no RSS, so the kernel's answers come to any of them.
+//! Several engines on one interface. veth has no RSS, so with AF_XDP answers come to any of them.
 
 use std::io::ErrorKind;
 
 use longhaul::{Builder, Config, Engine, MptcpStatus, TcpListener};
-use longhaul_testbed::{INTERFACE, Network, on_nics};
+use longhaul_testbed::{INTERFACE, Network, on_nics, on_offload_path};
 use tokio::io::AsyncWriteExt;
 
 use crate::pattern::{self, transfer};
@@ -41,7 +41,7 @@ fn each_engine_opens_connections_whichever_queue_answers() {
             }
             for engine in &engines {
                 let statistics = engine.statistics().await.unwrap();
-                assert!(statistics.frames_forwarded > 0 || on_nics());
+                assert!(statistics.frames_forwarded > 0 || on_nics() || on_offload_path());
                 assert!(statistics.device.transmitted > 0);
                 assert_eq!(statistics.forwarding_drops, 0);
             }
@@ -127,7 +127,9 @@ fn dropping_them_all_delivers_what_any_had_left_and_frees_the_interface() {
 fn too_few_queues_or_a_missing_core_is_explained_and_leaves_nothing_behind() {
     scenario(four_queues, async |_| {
         let start = |cores: &[usize]| shared_address().spawn_threads(cores);
-        assert_fails(start(&[0; 5]), ErrorKind::InvalidInput, "ethtool -L eth0 combined 5");
+        if !on_offload_path() {
+            assert_fails(start(&[0; 5]), ErrorKind::InvalidInput, "ethtool -L eth0 combined 5");
+        }
         assert_fails(start(&[0, 100_000]), ErrorKind::InvalidInput, "core 100000");
         assert_fails(start(&[]), ErrorKind::InvalidInput, "at least one");
         assert_eq!(start(&[0, 0, 0]).unwrap().len(), 3);
@@ -136,7 +138,7 @@ fn too_few_queues_or_a_missing_core_is_explained_and_leaves_nothing_behind() {
 
 #[test]
 fn an_engine_is_never_left_with_only_queues_that_cannot_send() {
-    scenario(four_queues, async |network| {
+    crate::on_xdp(four_queues, async |network| {
         network.left.shell(&format!("ethtool -L {INTERFACE} tx 1"));
         let refusal = shared_address().spawn_threads(&[0, 0]);
         assert_fails(refusal, ErrorKind::InvalidInput, "1 pair(s) of RX and TX queues");

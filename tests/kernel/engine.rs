@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::time::Duration;
 
 use longhaul::{Config, Engine, Observer, Span, Stopped, TcpListener, TcpStream};
-use longhaul_testbed::{INTERFACE, Network, require_root};
+use longhaul_testbed::{INTERFACE, Network, on_offload_path, require_root};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
@@ -207,7 +207,10 @@ fn bad_settings_name_the_cause_and_the_cure() {
         assert_fails(outcome, ErrorKind::InvalidInput, "from 1 to 4094");
         assert_fails(own_address(left.v4()).spawn(), ErrorKind::AddrInUse, "share the host's");
         let first = shared_address().spawn().unwrap();
-        assert_fails(shared_address().spawn(), ErrorKind::ResourceBusy, "another Longhaul engine");
+        match shared_address().spawn() {
+            second if on_offload_path() => drop(second.unwrap()),
+            second => assert_fails(second, ErrorKind::ResourceBusy, "another Longhaul engine"),
+        }
         drop(first);
         left.shell(&format!("ip address flush dev {INTERFACE}"));
         assert_fails(shared_address().spawn(), ErrorKind::AddrNotAvailable, "ip address add");

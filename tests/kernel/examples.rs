@@ -3,15 +3,16 @@
 mod files;
 mod reports;
 mod signals;
+mod unprivileged;
 
 use std::io::{BufReader, ErrorKind, Read};
 use std::net::{TcpListener, TcpStream};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
-use longhaul_testbed::{INTERFACE, Namespace, Network, require_root};
+use longhaul::Datapath;
+use longhaul_testbed::{INTERFACE, Namespace, Network, on_offload_path, require_root};
 use longhaul_trace::TraceReader;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::Value;
@@ -22,6 +23,7 @@ pub(crate) fn example(name: &str, arguments: &str) -> Command {
     let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
     assert!(path.exists(), "build the examples first: cargo build --examples");
     let mut command = Command::new(path);
+    command.env(Datapath::VARIABLE, crate::datapath().name());
     command.args(arguments.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
@@ -150,6 +152,7 @@ fn a_file_goes_from_sender_to_receiver_with_a_report_a_trace_and_a_capture() {
         let report = report.unwrap();
         let number = |key: &str| report[key].as_f64().unwrap();
         assert_eq!(report["bytes"], data.len());
+        assert_eq!(report["datapath"], crate::datapath().name());
         assert!((number("goodput_bps") * number("seconds") / 8.0 - number("bytes")).abs() < 1.0);
         assert!(report["retransmits"].is_u64() && report["rtt_us"]["p99"].as_f64() > Some(0.0));
         assert!(report["zero_copy"] == false && report["ecn"] == true && report["cc"] == algorithm);
@@ -157,7 +160,8 @@ fn a_file_goes_from_sender_to_receiver_with_a_report_a_trace_and_a_capture() {
     assert!(fs::read(&output).unwrap() == data);
     let records = TraceReader::new(BufReader::new(fs::File::open(&trace).unwrap())).unwrap();
     assert!(records.map(Result::unwrap).count() > 10);
-    assert!(fs::metadata(&pcap).unwrap().len() > (data.len() / 1428 * (16 + 14 + 40 + 32)) as u64);
+    let packets = data.len() / if on_offload_path() { 65_535 } else { 1428 };
+    assert!(fs::metadata(&pcap).unwrap().len() > (packets * (16 + 14 + 40 + 32)) as u64);
 }
 
 #[test]
@@ -192,45 +196,22 @@ fn after_kill_9_the_interface_is_clean_and_a_restart_works_at_once() {
     require_root!();
     let Network { left, right, .. } = Network::pair();
     let listener = right.run(|| TcpListener::bind((right.v4(), 5001))).unwrap();
-    let has_program = || left.shell(&format!("ip link show {INTERFACE}")).contains("xdp");
+    let (traces, sign) = match on_offload_path() {
+        true => ("nft list tables".into(), "longhaul"),
+        false => (format!("ip link show {INTERFACE}"), "xdp"),
+    };
+    let is_in_use = || left.shell(&traces).contains(sign);
 
     let victim = Running::sender(&left, &format!("--to {}:5001 --time 60", right.v4()));
     let (mut stream, _) = listener.accept().unwrap();
     stream.read_exact(&mut vec![0; 1 << 20]).unwrap();
-    assert!(has_program());
+    assert!(is_in_use());
     drop(victim);
-    assert!(!has_program());
+    assert!(!is_in_use());
 
     let restarted = Running::sender(&left, &format!("--to {}:5001 --time 0.1", right.v4()));
     let received = std::io::copy(&mut listener.accept().unwrap().0, &mut std::io::sink()).unwrap();
     assert_eq!(restarted.outcome().unwrap()["bytes"], received);
-}
-
-#[test]
-fn an_ordinary_user_needs_just_the_documented_capabilities() {
-    require_root!();
-    const NOBODY: u32 = 65_534;
-    let (Network { left, right, .. }, scratch) = (Network::pair(), Scratch::new("user"));
-    let [program] = scratch.paths(["bulk_sender"]);
-    let sender = example("bulk_sender", "");
-    left.shell(&format!("chmod 755 {:?}; install {:?} {program}", scratch.0, sender.get_program()));
-    let listener = right.run(|| TcpListener::bind((right.v4(), 5001))).unwrap();
-    let start = || {
-        let mut command = Command::new(&program);
-        let to = format!("--to={}:5001", right.v4());
-        command.args(["--iface", INTERFACE, "--json", "--bytes=5000000", &to]);
-        command.uid(NOBODY).gid(NOBODY).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Running(left.start(&mut command))
-    };
-
-    // The cure is taken from the message, so that it is the one tried.
-    let message = start().outcome().unwrap_err();
-    let cure = message.split('`').nth(1).expect(&message);
-    assert!(include_str!("../../docs/af-xdp.md").contains(cure), "{cure}");
-    left.shell(&cure.replace("PROGRAM", &program));
-    let sender = start();
-    std::thread::spawn(move || std::io::copy(&mut listener.accept()?.0, &mut std::io::sink()));
-    assert_eq!(sender.outcome().unwrap()["bytes"], 5_000_000);
 }
 
 #[test]

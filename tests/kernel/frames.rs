@@ -130,7 +130,7 @@ fn with_two_percent_loss_each_way() {
 
 #[test]
 fn on_four_queues() {
-    scenario(
+    crate::on_xdp(
         || Network::pair_with_queues(4),
         async |network| {
             let engine = start(shared_address());

@@ -1,4 +1,5 @@
 //! Longhaul against the kernel's TCP and against itself, over veth. These tests need root.
+//! They take AF_XDP, or the offload path if `LONGHAUL_DATAPATH` names it; `scripts/test` runs both.
 //! `scripts/guest` runs many of them on emulated NICs instead, where they insist on zero-copy.
 //!
 //! Each runs on one thread, which enters the left namespace; the kernel's end is on the right.
@@ -17,6 +18,7 @@ mod load;
 mod memory;
 mod multipath;
 mod nic;
+mod offload;
 mod paths;
 mod pattern;
 mod sockets;
@@ -28,8 +30,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::process::Command;
 use std::time::Duration;
 
-use longhaul::{Builder, Cidr, Config, Engine, TcpListener, TcpStream};
-use longhaul_testbed::{INTERFACE, Namespace, Network, on_nics, require_root};
+use longhaul::{Builder, Cidr, Config, Datapath, Engine, TcpListener, TcpStream};
+use longhaul_testbed::{INTERFACE, Namespace, Network, on_nics, on_offload_path, require_root};
 use tokio::net as kernel;
 
 const MIB: u64 = 1 << 20;
@@ -43,6 +45,17 @@ fn scenario(network: impl FnOnce() -> Network, test: impl AsyncFnOnce(&Network))
     let finished =
         runtime().block_on(async { tokio::time::timeout(PATIENCE, test(&network)).await });
     finished.expect("the test hangs");
+}
+
+/// For what has no meaning on the offload path.
+fn on_xdp(network: impl FnOnce() -> Network, test: impl AsyncFnOnce(&Network)) {
+    if !on_offload_path() {
+        scenario(network, test);
+    }
+}
+
+fn datapath() -> Datapath {
+    if on_offload_path() { Datapath::Offload } else { Datapath::Xdp }
 }
 
 /// For the tests that only `scripts/guest` can run. Above all, they must never raise a veth's MTU.
@@ -69,7 +82,7 @@ fn runtime() -> tokio::runtime::Runtime {
 }
 
 fn shared_address() -> Builder {
-    Engine::builder(INTERFACE).require_zero_copy(on_nics())
+    Engine::builder(INTERFACE).datapath(datapath()).require_zero_copy(on_nics())
 }
 
 /// Takes 10 MiB at once, far more than a peer that is not reading will accept.

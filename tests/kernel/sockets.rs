@@ -235,7 +235,7 @@ fn connecting_fails_with_the_usual_kinds_in_both_address_modes() {
 
 #[test]
 fn unfinished_checksums_are_counted_and_the_error_names_ethtool() {
-    scenario(Network::pair, async |Network { left, right, .. }| {
+    crate::on_xdp(Network::pair, async |Network { left, right, .. }| {
         right.shell(&format!("ethtool -K {INTERFACE} tx on"));
         let engine = shared_address().spawn().unwrap();
         let (_listener, address) = kernel_listener(right, right.v4());

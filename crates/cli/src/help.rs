@@ -95,7 +95,7 @@ pub(crate) const PLOT: &str = examples! {
 
 #[cfg(feature = "xdp")]
 pub(crate) const WIRE: &str = examples! {
-    "A long path between two spare interfaces, as root"
+    "A long path between two spare interfaces"
     "longhaul wire wire-a wire-b --rate 200Mbit --rtt 40ms"
     "With a small buffer and random loss"
     "longhaul wire wire-a wire-b --rate 100Mbit --rtt 100ms --buffer 0.2bdp --loss 1e-4"

@@ -29,6 +29,11 @@ pub trait Tap: Debug + Send + Sync {
     /// addresses.
     fn arrival(&self, syn: &Syn<'_>) -> Option<Arrival>;
 
+    /// Whether a SYN of no known [`arrival`](Self::arrival) must have come with other addresses.
+    fn recalls_every_arrival(&self) -> bool {
+        false
+    }
+
     /// Takes this traffic from now on. Nobody else has claimed it.
     fn insert(&self, key: Key) -> Result<(), Error>;
 

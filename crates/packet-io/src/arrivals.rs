@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use etherparse::{Ethernet2Slice, LaxIpSlice};
@@ -17,6 +18,8 @@ const GENERATION: usize = 1 << 14;
 /// The most that are read at a time, so that a flood holds nobody up for long.
 const MOST_AT_ONCE: usize = 2 * GENERATION;
 const LONGEST_SYN: usize = 2048;
+/// Far longer than a SYN waits in the firewall's sockets.
+const DOUBT: Duration = Duration::from_secs(10);
 
 type Ends = (SocketAddr, SocketAddr);
 
@@ -26,6 +29,8 @@ pub(crate) struct Arrivals {
     pub(crate) socket: OwnedFd,
     /// The frames' destination and source: the newer generation, and the older.
     seen: [HashMap<Ends, [u8; 12]>; 2],
+    /// When some were last dropped or forgotten.
+    gap: Option<Instant>,
 }
 
 impl Arrivals {
@@ -33,12 +38,20 @@ impl Arrivals {
         let socket = socket::open(RECEIVE_BUFFER)?;
         socket::enable(socket.as_fd(), libc::PACKET_IGNORE_OUTGOING)?;
         socket::bind(socket.as_fd(), interface, &[cbpf::DROP])?;
-        Ok(Self { socket, seen: Default::default() })
+        Ok(Self { socket, seen: Default::default(), gap: None })
     }
 
     pub(crate) fn find(&mut self, ends: Ends) -> Option<[u8; 12]> {
         self.read();
         self.seen.iter().find_map(|generation| generation.get(&ends).copied())
+    }
+
+    /// Whether it has every SYN that came lately.
+    pub(crate) fn is_complete(&mut self) -> bool {
+        if socket::take_drops(self.socket.as_fd()) > 0 {
+            self.gap = Some(Instant::now());
+        }
+        self.gap.is_none_or(|gap| gap.elapsed() > DOUBT)
     }
 
     /// Reads what waits, and returns whether that was all.
@@ -65,6 +78,7 @@ impl Arrivals {
         if newer.len() >= GENERATION {
             mem::swap(newer, older);
             newer.clear();
+            self.gap = Some(Instant::now());
         }
         newer.insert((source, destination), *frame.first_chunk()?);
         Some(())

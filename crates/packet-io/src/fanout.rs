@@ -178,6 +178,10 @@ impl Tap for Fanout {
         Some(Arrival { queue, macs })
     }
 
+    fn recalls_every_arrival(&self) -> bool {
+        self.0.firewall.as_ref().is_some_and(|(_, arrivals)| lock(arrivals).is_complete())
+    }
+
     fn insert(&self, key: Key) -> Result<(), Error> {
         let (mut claims, local) = (lock(&self.0.claims), SocketAddr::new(key.address, key.port));
         if key.port == 0 {

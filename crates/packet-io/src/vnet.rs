@@ -5,6 +5,7 @@ const DATA_VALID: u8 = 2;
 const GSO_TCPV4: u8 = 1;
 const GSO_TCPV6: u8 = 4;
 const GSO_ECN: u8 = 0x80;
+const UDP_CHECKSUM_AT: u16 = 6;
 const TCP_CHECKSUM_AT: u16 = 16;
 const CWR: u8 = 0x80;
 
@@ -36,6 +37,18 @@ impl VnetHeader {
             checksum_start: tcp_at as u16,
             checksum_offset: TCP_CHECKSUM_AT,
         }
+    }
+
+    /// For one UDP datagram whose checksum field holds just the pseudo-header's sum.
+    pub fn udp(udp_at: usize) -> Self {
+        let (checksum_start, checksum_offset) = (udp_at as u16, UDP_CHECKSUM_AT);
+        Self { flags: NEEDS_CSUM, checksum_start, checksum_offset, ..Self::default() }
+    }
+
+    /// Whether a merged packet's CWR flag belongs to its first segment alone. Otherwise it is part
+    /// of Accurate ECN's counter, and belongs to all.
+    pub fn has_cwr_once(self) -> bool {
+        self.gso_type & GSO_ECN != 0
     }
 
     /// Whether the transport's checksum was found right, or the packet has never left memory and

@@ -1,16 +1,27 @@
 //! One direction of the wire.
 //!
-//! Frames wait on the heap, not in the UMEM, which is locked in memory and would bound the
-//! bandwidth-delay product.
+//! Packets wait on the heap. A burst's segments meet the link's model one by one, and those that
+//! share a fate stay together.
+
+use std::ops::Range;
 
 use longhaul_cc::{Instant, Span};
 use longhaul_lab::link::{DelayLine, Fate, LinkModel};
 use longhaul_netdev::Error;
+use longhaul_packet_io::VnetHeader;
 use longhaul_stack::BATCH;
-use longhaul_xdp_io::Device;
 
-use super::frame;
+use super::burst::Burst;
+use super::frame::{self, Packet};
+use super::port::Port;
 
+/// Segments leave together, at the last one's time, only if their times are this close. A receiving
+/// NIC's interrupt moderation does as much.
+const GRAIN: Span = Span::from_micros(100);
+/// The segments to take or send at a time. More would hold up the other work.
+const QUANTUM: usize = 4 * BATCH;
+
+/// A merged packet counts as its segments.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
     pub(super) forwarded: u64,
@@ -25,6 +36,22 @@ pub(super) struct Counts {
     /// Lost in a ring, which no model asked for.
     pub(super) overruns: u64,
     pub(super) unfinished_checksums: u64,
+    /// Merged packets that could not be split.
+    pub(super) unsplit: u64,
+}
+
+struct Waiting {
+    header: VnetHeader,
+    bytes: Vec<u8>,
+    segments: usize,
+}
+
+/// Neighbours in a burst that share a fate.
+struct Part {
+    segments: Range<usize>,
+    marked: bool,
+    first_due: Instant,
+    due: Instant,
 }
 
 pub(super) struct Direction {
@@ -35,8 +62,7 @@ pub(super) struct Direction {
     /// The counts as they were at the last warning.
     pub(super) warned: Counts,
     model: LinkModel,
-    line: DelayLine<Vec<u8>>,
-    spare_buffers: Vec<Vec<u8>>,
+    line: DelayLine<Waiting>,
 }
 
 impl Direction {
@@ -48,7 +74,6 @@ impl Direction {
             warned: Counts::default(),
             model,
             line: DelayLine::default(),
-            spare_buffers: Vec::new(),
         }
     }
 
@@ -56,50 +81,91 @@ impl Direction {
         self.line.next_due().unwrap_or(Instant::NEVER)
     }
 
-    pub(super) fn receive(&mut self, input: &mut Device, now: Instant) {
-        // Taking more frames at once would hold up those that are due.
-        let mut left = BATCH;
-        input.receive(|frame| {
-            self.offer(frame, now);
-            left -= 1;
-            left > 0
+    /// Returns whether it took all that had come.
+    pub(super) fn receive(&mut self, input: &mut dyn Port, now: Instant) -> bool {
+        let mut segments = 0;
+        input.receive(&mut |header, bytes| {
+            segments += self.offer(header, bytes, now);
+            segments < QUANTUM
         });
+        segments < QUANTUM
     }
 
-    fn offer(&mut self, bytes: &[u8], now: Instant) {
+    /// Returns how many segments the packet stands for.
+    fn offer(&mut self, header: VnetHeader, bytes: &[u8], now: Instant) -> usize {
         let packet = frame::inspect(bytes);
-        self.counts.unfinished_checksums += u64::from(packet.is_unfinished_syn(bytes));
-        match self.model.offer(now, packet.length, packet.is_ecn_capable(bytes)) {
-            Fate::Lost => self.counts.lost += 1,
-            Fate::Dropped => self.counts.dropped += 1,
-            Fate::Delivered { at, marked, .. } => {
-                let mut buffer = self.spare_buffers.pop().unwrap_or_default();
-                bytes.clone_into(&mut buffer);
-                if marked {
-                    packet.mark(&mut buffer);
-                    self.counts.marked += 1;
-                }
-                self.line.push(at, buffer);
+        let ecn_capable = packet.is_ecn_capable(bytes);
+        if let Some(burst) = Burst::of(header, &packet, bytes) {
+            self.offer_burst(&burst, &packet, ecn_capable, now);
+            return burst.segments();
+        }
+        self.counts.unsplit += u64::from(header.segment_size().is_some());
+        self.counts.unfinished_checksums +=
+            u64::from(!header.is_trusted() && packet.is_unfinished_syn(bytes));
+        if let Some((due, marked)) = self.fate(now, packet.length, ecn_capable) {
+            self.hold(&packet, Waiting { header, bytes: bytes.into(), segments: 1 }, due, marked);
+        }
+        1
+    }
+
+    fn offer_burst(&mut self, burst: &Burst<'_>, packet: &Packet, ecn_capable: bool, now: Instant) {
+        let (mut open, longest): (Option<Part>, _) = (None, burst.longest_part());
+        for index in 0..=burst.segments() {
+            let fate = (index < burst.segments())
+                .then(|| self.fate(now, burst.length_of(index), ecn_capable))
+                .flatten();
+            if let (Some(part), Some((due, marked))) = (&mut open, fate)
+                && part.marked == marked
+                && due - part.first_due <= GRAIN
+                && part.segments.len() < longest
+            {
+                (part.segments.end, part.due) = (index + 1, due);
+                continue;
             }
+            if let Some(Part { segments, marked, due, .. }) = open {
+                let (header, bytes) = burst.part(segments.clone());
+                self.hold(packet, Waiting { header, bytes, segments: segments.len() }, due, marked);
+            }
+            open = fate.map(|(due, marked)| Part {
+                segments: index..index + 1,
+                marked,
+                first_due: due,
+                due,
+            });
         }
     }
 
-    pub(super) fn transmit(&mut self, output: &mut Device, now: Instant) -> Result<(), Error> {
-        for _ in 0..output.transmit_room().min(BATCH) {
-            let due = self.next_due();
-            let Some(buffer) = self.line.pop_due(now) else { break };
-            if buffer.len() <= output.frame_capacity() {
-                output.transmit(1, |frame| {
-                    frame[..buffer.len()].copy_from_slice(&buffer);
-                    buffer.len()
-                });
-                self.counts.forwarded += 1;
-                self.counts.late += u64::from(now - due > self.tolerance);
-                self.counts.worst_lateness = self.counts.worst_lateness.max(now - due);
+    /// When one segment is due and whether it is marked, if it gets through.
+    fn fate(&mut self, now: Instant, length: u32, ecn_capable: bool) -> Option<(Instant, bool)> {
+        match self.model.offer(now, length, ecn_capable) {
+            Fate::Lost => self.counts.lost += 1,
+            Fate::Dropped => self.counts.dropped += 1,
+            Fate::Delivered { at, marked, .. } => return Some((at, marked)),
+        }
+        None
+    }
+
+    fn hold(&mut self, packet: &Packet, mut waiting: Waiting, due: Instant, marked: bool) {
+        if marked {
+            packet.mark(&mut waiting.bytes);
+            self.counts.marked += waiting.segments as u64;
+        }
+        self.line.push(due, waiting);
+    }
+
+    pub(super) fn transmit(&mut self, output: &mut dyn Port, now: Instant) -> Result<(), Error> {
+        let mut sent = 0;
+        while sent < QUANTUM && output.has_room() {
+            let lateness = now - self.next_due();
+            let Some(Waiting { header, bytes, segments }) = self.line.pop_due(now) else { break };
+            sent += segments;
+            if output.transmit(header, &bytes) {
+                self.counts.forwarded += segments as u64;
+                self.counts.late += segments as u64 * u64::from(lateness > self.tolerance);
+                self.counts.worst_lateness = self.counts.worst_lateness.max(lateness);
             } else {
-                self.counts.dropped += 1;
+                self.counts.dropped += segments as u64;
             }
-            self.spare_buffers.push(buffer);
         }
         output.flush()
     }

@@ -1,10 +1,11 @@
-//! What the wire needs of a frame: its IP packet's length, and its ECN field.
+//! What the wire reads and changes in a frame's IP header.
 
 use longhaul_stack::wire::{Rejection, parse_tcp};
 
 const ETHERTYPE_OFFSET: usize = 12;
 const VLAN_TAG_LENGTH: usize = 4;
-const TCP: u8 = 6;
+pub(super) const TCP: u8 = 6;
+pub(super) const UDP: u8 = 17;
 const SYN: u8 = 0x02;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +20,7 @@ enum Kind {
 pub(super) struct Packet {
     kind: Kind,
     /// Where it begins in the frame. The fixed part of an IP header is there in full.
-    start: usize,
+    pub(super) start: usize,
     /// Without the frame's padding, as in the simulator.
     pub(super) length: u32,
 }
@@ -61,27 +62,63 @@ impl Packet {
             // An update (RFC 1624, equation 3) leaves a damaged header damaged.
             let (new, at) = (word_at(frame, self.start), self.start + 10);
             let sum = [!word_at(frame, at), !old, new].into_iter().fold(0, ones_complement_add);
-            frame[at..at + 2].copy_from_slice(&(!sum).to_be_bytes());
+            set_word(frame, at, !sum);
         }
     }
 
     /// Whether this is a SYN whose sender left the checksum to a network card that veth lacks.
     /// Every connection starts with one, so other segments need not be summed.
     pub(super) fn is_unfinished_syn(&self, frame: &[u8]) -> bool {
-        let header = frame.get(self.start..).unwrap_or_default();
-        let tcp = match self.kind {
-            Kind::Ipv4 if header[9] == TCP => usize::from(header[0] & 0x0f) * 4,
-            Kind::Ipv6 if header[6] == TCP => 40,
-            _ => return false,
-        };
-        header.get(tcp + 13).is_some_and(|flags| flags & SYN != 0)
+        let Some((TCP, tcp)) = self.transport(frame) else { return false };
+        frame.get(tcp + 13).is_some_and(|flags| flags & SYN != 0)
             && matches!(parse_tcp(frame), Err(Rejection::BadChecksum { unfinished: true, .. }))
+    }
+
+    pub(super) fn is_ipv6(&self) -> bool {
+        self.kind == Kind::Ipv6
+    }
+
+    /// The protocol that follows the IP header, and where it begins.
+    pub(super) fn transport(&self, frame: &[u8]) -> Option<(u8, usize)> {
+        let header = frame.get(self.start..)?;
+        match self.kind {
+            Kind::Ipv4 => Some((header[9], self.start + 4 * usize::from(header[0] & 0x0f).max(5))),
+            Kind::Ipv6 => Some((header[6], self.start + 40)),
+            Kind::Other => None,
+        }
+    }
+
+    /// An IP packet's source and destination.
+    pub(super) fn addresses<'a>(&self, frame: &'a [u8]) -> &'a [u8] {
+        &frame[self.start..][if self.is_ipv6() { 8..40 } else { 12..20 }]
+    }
+
+    /// Fits the IP header to a `frame` that is cut from a burst, after `skipped` segments.
+    pub(super) fn resize(&self, frame: &mut [u8], transport_at: usize, skipped: u16) {
+        let (start, end) = (self.start, frame.len());
+        if self.is_ipv6() {
+            return set_word(frame, start + 4, (end - transport_at) as u16);
+        }
+        set_word(frame, start + 2, (end - start) as u16);
+        set_word(frame, start + 4, word_at(frame, start + 4).wrapping_add(skipped));
+        set_word(frame, start + 10, 0);
+        set_word(frame, start + 10, !checksum([&frame[start..transport_at], &[]]));
     }
 }
 
 /// Zero beyond the frame's end.
-fn word_at(frame: &[u8], offset: usize) -> u16 {
+pub(super) fn word_at(frame: &[u8], offset: usize) -> u16 {
     frame.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |&word| u16::from_be_bytes(word))
+}
+
+pub(super) fn set_word(frame: &mut [u8], offset: usize, word: u16) {
+    frame[offset..offset + 2].copy_from_slice(&word.to_be_bytes());
+}
+
+/// The one's complement sum of `parts`, each of an even length (RFC 1071).
+pub(super) fn checksum(parts: [&[u8]; 2]) -> u16 {
+    let words = parts.into_iter().flat_map(|part| part.as_chunks().0);
+    words.map(|&word| u16::from_be_bytes(word)).fold(0, ones_complement_add)
 }
 
 fn ones_complement_add(left: u16, right: u16) -> u16 {

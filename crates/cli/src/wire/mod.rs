@@ -1,8 +1,12 @@
 //! `longhaul wire`: the lab's link and queue models between two live interfaces.
 
+mod burst;
 mod direction;
 mod frame;
+mod port;
 mod summary;
+#[cfg(feature = "xdp")]
+mod xdp;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,13 +16,13 @@ use anyhow::{Result, anyhow, ensure};
 use longhaul_cc::{Instant, Span};
 use longhaul_lab::link::{LinkModel, channel_seed};
 use longhaul_lab::{Buffer, Channel, Discipline, Invalid, Link, Loss, units};
-use longhaul_netdev::{Interface, Traffic};
-use longhaul_xdp_io::{Device, DeviceConfig, Program};
+use longhaul_netdev::{Datapath, Interface};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use direction::Direction;
+use port::Ports;
 
 /// No event tells when a full transmit ring has room again.
 const TRANSMIT_RETRY: Span = Span::from_micros(50);
@@ -28,7 +32,7 @@ const WARNING_INTERVAL: Span = Span::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Wire {
-    /// The interface on the senders' side. Each is cut off from this host's kernel meanwhile.
+    /// The interface on the senders' side. With AF_XDP, each is cut off from this host's kernel.
     #[arg(value_name = "IF_A")]
     near: String,
     /// The interface on the receivers' side.
@@ -61,6 +65,9 @@ pub(crate) struct Wire {
     /// How long after its time a frame may leave without counting as late.
     #[arg(long, value_name = "TIME", value_parser = units::time, default_value = "1ms")]
     tolerance: Duration,
+    /// How frames get to the NICs: xdp, offload or auto [default: LONGHAUL_DATAPATH, or auto].
+    #[arg(long, value_name = "NAME")]
+    datapath: Option<Datapath>,
     /// Never sleep: keeps better time, and takes a whole core.
     #[arg(long)]
     spin: bool,
@@ -82,8 +89,8 @@ impl Wire {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::clone(&stop))?;
         }
-        let [near, far] = interfaces.map(open);
-        let mut devices = [near?, far?];
+        let datapath = self.datapath.map_or_else(Datapath::from_environment, Ok)?;
+        let mut devices = port::open(&interfaces, datapath)?;
         let mtu = devices[0].mtu().min(devices[1].mtu());
         let [forward, reverse] = self.models(mtu as u32)?;
         let mut directions = [
@@ -101,9 +108,9 @@ impl Wire {
         let outcome = self.forward(&mut devices, &mut directions, &stop);
         summary::count_overruns(&mut directions, &devices);
         crate::print(&if self.json {
-            summary::json(&directions)
+            summary::json(&directions, devices[0].mode().datapath)
         } else {
-            summary::text(&directions)
+            summary::text(&directions, devices[0].mode())
         })?;
         outcome
     }
@@ -126,15 +133,15 @@ impl Wire {
 
     fn forward(
         &self,
-        devices: &mut [Device; 2],
+        devices: &mut Ports,
         directions: &mut [Direction; 2],
         stop: &AtomicBool,
     ) -> Result<()> {
         // By default the kernel wakes a sleeper up to 50 µs late.
         rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN))?;
         // Descriptors of its own let the sleep borrow nothing from the devices.
-        let sockets =
-            devices.iter().flat_map(Device::sockets).map(|socket| socket.try_clone_to_owned());
+        let sockets = devices.iter().flat_map(|device| device.sockets());
+        let sockets = sockets.map(|socket| socket.try_clone_to_owned());
         let sockets = sockets.collect::<Result<Vec<_>, _>>()?;
         let mut watched: Vec<_> =
             sockets.iter().map(|socket| PollFd::new(socket, PollFlags::IN)).collect();
@@ -146,8 +153,10 @@ impl Wire {
         while clock() < end && !stop.load(Ordering::Relaxed) {
             let mut wake = clock() + LONGEST_SLEEP;
             for (index, direction) in directions.iter_mut().enumerate() {
-                direction.receive(&mut devices[index], clock());
-                direction.transmit(&mut devices[1 - index], clock())?;
+                if !direction.receive(&mut *devices[index], clock()) {
+                    wake = Instant::ZERO;
+                }
+                direction.transmit(&mut *devices[1 - index], clock())?;
                 wake = wake.min(direction.next_due());
                 if devices[1 - index].is_transmitting() {
                     wake = wake.min(clock() + TRANSMIT_RETRY);
@@ -165,10 +174,6 @@ impl Wire {
         }
         Ok(())
     }
-}
-
-fn open(interface: Interface) -> Result<Device> {
-    Ok(Device::open(&Program::attach(interface, Traffic::Everything)?, &DeviceConfig::default())?)
 }
 
 fn sleep(watched: &mut [PollFd<'_>], longest: Span) -> Result<()> {

@@ -2,18 +2,19 @@
 
 use longhaul_cc::Span;
 use longhaul_lab::units::Quantity;
-use longhaul_xdp_io::Device;
+use longhaul_netdev::{Datapath, Mode};
 use serde_json::json;
 
 use super::direction::{Counts, Direction};
+use super::port::Ports;
 
 const FORMAT: u32 = 1;
 /// A few late frames change no result; any busy machine has some.
 const TOLERATED_LATE_SHARE: f64 = 0.01;
 const CURE: &str = "lower the rate, or give the wire a core of its own and --spin";
 
-pub(super) fn count_overruns(directions: &mut [Direction; 2], devices: &[Device; 2]) {
-    let statistics = devices.each_ref().map(Device::statistics);
+pub(super) fn count_overruns(directions: &mut [Direction; 2], devices: &Ports) {
+    let statistics = devices.each_ref().map(|device| device.statistics());
     for (index, direction) in directions.iter_mut().enumerate() {
         direction.counts.overruns =
             statistics[index].receive_drops + statistics[1 - index].transmit_drops;
@@ -40,12 +41,18 @@ pub(super) fn warn(direction: &mut Direction) {
     if before.unfinished_checksums == 0 && now.unfinished_checksums > 0 {
         crate::note(&format!(
             "warning: TCP segments reach {from} with unfinished checksums, and their receiver will discard \
-             them; run `ethtool -K INTERFACE tx off` on the sender"
+             them; run `ethtool -K INTERFACE tx off` on the sender, or give --datapath offload"
+        ));
+    }
+    if before.unsplit == 0 && now.unsplit > 0 {
+        crate::note(&format!(
+            "warning: merged packets reach {from} inside a tunnel or with IPv6 extension headers, and are \
+             dropped; run `ethtool -K INTERFACE tx off` on the sender, and `ethtool -K {from} gro off` here"
         ));
     }
 }
 
-pub(super) fn text(directions: &[Direction; 2]) -> String {
+pub(super) fn text(directions: &[Direction; 2], mode: Mode) -> String {
     let lines = directions.iter().map(|Direction { names: [from, to], counts, .. }| {
         let Counts { forwarded, marked, dropped, lost, late, overruns, .. } = counts;
         format!(
@@ -55,13 +62,13 @@ pub(super) fn text(directions: &[Direction; 2]) -> String {
         )
     });
     let verdict = match kept_time(directions) {
-        true => "The wire kept time.\n".to_owned(),
-        false => format!("The wire could not keep time: {CURE}.\n"),
+        true => format!("The wire kept time ({mode}).\n"),
+        false => format!("The wire could not keep time ({mode}): {CURE}.\n"),
     };
     lines.chain([verdict]).collect()
 }
 
-pub(super) fn json(directions: &[Direction; 2]) -> String {
+pub(super) fn json(directions: &[Direction; 2], datapath: Datapath) -> String {
     let each = directions.each_ref().map(|Direction { names: [from, to], counts, .. }| {
         json!({
             "from": from,
@@ -75,10 +82,13 @@ pub(super) fn json(directions: &[Direction; 2]) -> String {
             "overruns": counts.overruns,
         })
     });
-    format!(
-        "{:#}\n",
-        json!({ "format": FORMAT, "kept_time": kept_time(directions), "directions": each })
-    )
+    let summary = json!({
+        "format": FORMAT,
+        "datapath": datapath.name(),
+        "kept_time": kept_time(directions),
+        "directions": each,
+    });
+    format!("{summary:#}\n")
 }
 
 fn kept_time(directions: &[Direction; 2]) -> bool {

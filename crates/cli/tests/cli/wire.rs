@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
 use std::process::{Child, ChildStderr, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,6 +14,8 @@ use serde_json::Value;
 use crate::{Place, json, longhaul, number, succeeded};
 
 const PATIENCE: Duration = Duration::from_secs(20);
+const SOL_UDP: i32 = 17;
+const UDP_SEGMENT: i32 = 103;
 
 /// Two hosts with a running wire between them, from left to right.
 pub(crate) struct Wired {
@@ -145,12 +148,46 @@ fn a_frame_takes_half_the_round_trip_and_a_stall_is_reported() {
 #[test]
 fn unfinished_checksums_are_named() {
     require_root!();
-    let mut wired = Wired::start("--rate 1Gbit --rtt 0 --buffer 100pkt");
+    let mut wired = Wired::start("--rate 1Gbit --rtt 0 --buffer 100pkt --datapath xdp");
     let Network { left, right, .. } = &wired.network;
     left.shell("ethtool -K eth0 tx on");
     let _ = left
         .run(|| TcpStream::connect_timeout(&(right.v4(), 5001).into(), Duration::from_millis(200)));
     wired.await_message("tx off");
+}
+
+#[test]
+fn a_burst_loses_single_segments() {
+    require_root!();
+    let wired = Wired::start("--rate 1Gbit --rtt 2ms --buffer 8MB --loss 1% --datapath offload");
+    let Network { left, right, .. } = &wired.network;
+    left.shell("ethtool -K eth0 tx on tso on");
+    for address in [right.v4(), right.v6()] {
+        wired.transfer(address, 10_000_000);
+    }
+    let packets: f64 =
+        left.shell("awk '/eth0/ { print $11 }' /proc/net/dev").trim().parse().unwrap();
+    let summary = wired.stop();
+    let [forwarded, lost] = ["forwarded", "lost"].map(|key| number(&summary["directions"][0][key]));
+    assert_eq!(summary["datapath"], "offload");
+    assert!(forwarded > 20e6 / 1448.0 && forwarded > 1.5 * packets, "{packets} in {summary}");
+    assert!((0.007..0.013).contains(&(lost / forwarded)), "{summary}");
+}
+
+#[test]
+fn a_burst_of_datagrams_arrives_as_datagrams() {
+    require_root!();
+    let wired = Wired::start("--rate 1Gbit --rtt 2ms --datapath offload");
+    wired.network.left.shell("ethtool -K eth0 tx on");
+    let [sender, receiver] = wired.datagram_sockets();
+    longhaul_netdev::sys::set_option(sender.as_fd(), SOL_UDP, UDP_SEGMENT, 1000).unwrap();
+    let sent: Vec<u8> = (0..2500).map(|index| (index % 251) as u8).collect();
+    sender.send(&sent).unwrap();
+    for expected in sent.chunks(1000) {
+        let mut buffer = [0; 3000];
+        let len = receiver.recv(&mut buffer).unwrap();
+        assert_eq!(&buffer[..len], expected);
+    }
 }
 
 #[test]

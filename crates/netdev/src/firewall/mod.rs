@@ -59,8 +59,8 @@ pub struct Firewall {
 struct Family {
     /// On every interface, as a reserved port is.
     inbound: OwnedFd,
-    /// On ours alone.
-    outbound: OwnedFd,
+    /// On ours alone. Its error queue has a copy of each packet as it left.
+    outbound: Mutex<OwnedFd>,
 }
 
 impl Family {
@@ -72,7 +72,9 @@ impl Family {
         sys::use_whole_packets(inbound.as_fd(), family == AddressFamily::INET6)?;
         sys::set_receive_buffer(inbound.as_fd(), RECEIVE_BUFFER)?;
         sys::bind_to_interface(outbound.as_fd(), interface.index)?;
-        Ok(Self { inbound, outbound })
+        let copies = libc::SOF_TIMESTAMPING_TX_SCHED;
+        sys::set_option(outbound.as_fd(), libc::SOL_SOCKET, libc::SO_TIMESTAMPING, copies)?;
+        Ok(Self { inbound, outbound: Mutex::new(outbound) })
     }
 }
 
@@ -153,17 +155,20 @@ impl Firewall {
         }
     }
 
-    /// Sends the IP packet of a SYN from `local` to `remote`.
-    pub fn send(&self, packet: &[u8], local: SocketAddr, remote: SocketAddr) -> Verdict {
-        match self.family(remote).map(|family| send(&family.outbound, packet, remote)) {
-            None | Some(Err(Errno::PERM | Errno::ACCESS)) => Verdict::Denied,
-            Some(Err(Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::INVAL)) => Verdict::Unroutable,
-            _ if self.is_translated(local, remote) => Verdict::Translated,
+    /// Sends the IP packet of a SYN to `remote`.
+    pub fn send(&self, packet: &[u8], remote: SocketAddr) -> Verdict {
+        let Some(family) = self.family(remote) else { return Verdict::Denied };
+        let socket = lock(&family.outbound);
+        match send(&socket, packet, remote) {
+            Err(Errno::PERM | Errno::ACCESS) => Verdict::Denied,
+            Err(Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::INVAL) => Verdict::Unroutable,
+            _ if Syn::left_changed(socket.as_fd(), packet) => Verdict::Translated,
             _ => Verdict::Accepted,
         }
     }
 
-    /// Whether a NAT rule changed the SYN of the connection between these ends.
+    /// Whether a NAT rule changed the SYN that came for the connection between these ends, as far
+    /// as this process may ask.
     pub fn is_translated(&self, local: SocketAddr, remote: SocketAddr) -> bool {
         self.conntrack.as_ref().is_some_and(|table| lock(table).is_translated(local, remote))
     }

@@ -4,9 +4,10 @@ use std::io::{self, IoSliceMut};
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use etherparse::{IpNumber, IpSlice, Ipv6Header, TcpHeaderSlice};
+use etherparse::{Ethernet2Header, IpNumber, IpSlice, Ipv6Header, TcpHeaderSlice};
 use nix::cmsg_space;
 use nix::sys::socket::{ControlMessageOwned as Field, MsgFlags, SockaddrStorage, recvmsg};
+use rustix::net::{RecvFlags, recv};
 
 /// A SYN that the host's firewall has accepted.
 #[derive(Debug)]
@@ -56,6 +57,20 @@ impl<'a> Syn<'a> {
         ipv6.payload_length = len as u16;
         packet[..Ipv6Header::LEN].copy_from_slice(&ipv6.to_bytes());
         Ok(Self::parse(packet, interface))
+    }
+
+    /// Whether the kernel's copy of the `packet` that `socket` has just sent shows other ends. One
+    /// that waits for a neighbour has no copy yet, but the SYN's retransmission will.
+    pub(super) fn left_changed(socket: BorrowedFd<'_>, packet: &[u8]) -> bool {
+        let (ours, mut frame, mut changed) = (Syn::parse(packet, 0), [0; 256], false);
+        while let Ok((len, _)) = recv(socket, &mut frame, RecvFlags::ERRQUEUE) {
+            let left = frame.get(Ethernet2Header::LEN..len).and_then(|copy| Syn::parse(copy, 0));
+            changed |= ours.as_ref().zip(left).is_some_and(|(ours, left)| {
+                ours.seq == left.seq
+                    && (ours.source, ours.destination) != (left.source, left.destination)
+            });
+        }
+        changed
     }
 
     fn parse(packet: &'a [u8], interface: u32) -> Option<Self> {
