@@ -80,7 +80,9 @@ impl SynReader {
             && let Some(arrival) = self.tap.arrival(&syn)
         {
             let ether_type = if syn.source.is_ipv4() { [0x08, 0x00] } else { [0x86, 0xdd] };
-            let frame = [&arrival.macs[..], &ether_type, syn.packet].concat();
+            let finished = arrival.unfinished.then(|| syn.finished()).flatten();
+            let packet = finished.as_deref().unwrap_or(syn.packet);
+            let frame = [&arrival.macs[..], &ether_type, packet].concat();
             self.member
                 .inbox_for(arrival.queue)
                 .deliver(Received::copy_of(&frame, &self.pool), false);

@@ -4,7 +4,7 @@ use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
 use longhaul::{Builder, Config, Engine, Info, TcpStream};
-use longhaul_testbed::{Network, on_nics};
+use longhaul_testbed::{Network, on_nics, on_offload_path};
 use tokio::io::AsyncWriteExt;
 use tokio::net as kernel;
 use tokio::task::JoinSet;
@@ -157,18 +157,18 @@ fn with_the_smallest_umem() {
 /// More comes than the rings hold, so the driver runs out of room.
 #[test]
 fn after_pauses_of_the_engine_under_a_flood() {
-    const ROUNDS: u64 = 64;
-    const FLOOD: u64 = 6000;
+    // A packet socket holds far more than AF_XDP's rings.
+    let (rounds, datagrams) = if on_offload_path() { (4, 96_000) } else { (64, 6000) };
     scenario(Network::pair, async |network @ Network { left, right, .. }| {
         let engine = start(own_address(left.spare_v4()));
         let flood = right.run(|| UdpSocket::bind((right.v4(), 0))).unwrap();
-        for _ in 0..ROUNDS {
+        for _ in 0..rounds {
             let connection = dial(&engine, network, right.v4(), Config::default()).await;
             let before = engine.statistics().await.unwrap().device;
             let pause = async {
                 await_transmitted(&engine, before.transmitted + 100).await;
                 // This blocks the engine's thread.
-                for _ in 0..FLOOD {
+                for _ in 0..datagrams {
                     flood.send_to(&[0; 100], (left.spare_v4(), 9)).unwrap();
                 }
             };
@@ -176,7 +176,7 @@ fn after_pauses_of_the_engine_under_a_flood() {
         }
         await_every_buffer(&engine).await;
         let device = engine.statistics().await.unwrap().device;
-        assert!(device.received < ROUNDS * FLOOD, "the rings never overflowed: {device:?}");
+        assert!(device.received < rounds * datagrams, "the rings never overflowed: {device:?}");
     });
 }
 

@@ -92,7 +92,9 @@ fn bursts_cross_whole_and_count_as_their_segments() {
 fn small_packets_pin_no_large_buffers() {
     scenario(pair, async |network| {
         let engine = offload().spawn().unwrap();
-        let (ours, mut theirs) = answer(&engine, network, network.left.v4()).await;
+        let mut config = Config::default();
+        config.receive_buffer = Some(MIB);
+        let (ours, mut theirs) = dial(&engine, network, network.right.v4(), config).await;
         theirs.set_nodelay(true).unwrap();
         for count in 1..=200 {
             theirs.write_all(&[7; 1000]).await.unwrap();
@@ -139,8 +141,9 @@ fn without_the_privilege_for_that_the_error_names_a_rule_that_works() {
     scenario(pair, async |network @ Network { left, right, .. }| {
         reject_the_rest(left);
         let engine = unprivileged(left, offload());
-        let (mut ours, _theirs) = answer(&engine, network, left.v4()).await;
-        let error = ours.read_u8().await.unwrap_err();
+        let listener = TcpListener::bind(&engine, (left.v4(), 0)).await.unwrap();
+        let _reset = kernel_connect(right, listener.local_addr().unwrap()).await;
+        let error = listener.accept().await.unwrap().0.read_u8().await.unwrap_err();
         let message = error.to_string();
         assert_eq!(error.kind(), ErrorKind::PermissionDenied, "{message}");
         let rule = message.split('`').nth(1).expect(&message);

@@ -2,18 +2,17 @@
 
 use std::fmt::Debug;
 use std::io;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram};
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use rustix::net::{
-    AddressFamily, SocketFlags, SocketType, bind, getsockname, listen, socket_with, sockopt,
-};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
-use crate::{Arrival, Error, Firewall, Interface, Netlink, Syn, cbpf};
+use crate::reservation::{reserve, silence};
+use crate::{Arrival, Error, Firewall, Interface, Netlink, Syn};
 
 const UNTAGGED: u16 = 0;
 
@@ -149,7 +148,7 @@ impl Claim {
         })?;
         if kernel_gets_syns || tap.only_copies() {
             tap.prepare(socket.as_fd())
-                .and_then(|()| silence(socket.as_fd()))
+                .and_then(|()| silence(socket.as_fd(), local.is_ipv6()))
                 .map_err(Error::during("keep the kernel silent on a port"))?;
         }
         Self::insert(tap, addresses, port, UNTAGGED, vec![socket])
@@ -206,29 +205,6 @@ fn lock_address(interface: &Interface, address: IpAddr, vlan: u16) -> Result<Own
         io::ErrorKind::AddrInUse => Error::AddressInUse { address },
         _ => Error::during("reserve an address")(cause),
     })
-}
-
-/// The kernel resets segments to a port that is merely bound, but not to one that listens and
-/// drops everything.
-fn silence(reserved: BorrowedFd<'_>) -> io::Result<()> {
-    cbpf::attach(reserved, &[cbpf::DROP])?;
-    Ok(listen(reserved, 0)?)
-}
-
-/// Binds a socket that never connects. `SO_REUSEADDR` stays off, or we could take a port from
-/// under the kernel's live connections.
-fn reserve(local: SocketAddr, interface: u32) -> Result<(OwnedFd, u16), Errno> {
-    let family = if local.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    match local {
-        SocketAddr::V4(local) => bind(&socket, &local)?,
-        SocketAddr::V6(local) => {
-            sockopt::set_ipv6_v6only(&socket, false)?;
-            bind(&socket, &SocketAddrV6::new(*local.ip(), local.port(), 0, interface))?;
-        }
-    }
-    let port = SocketAddr::try_from(getsockname(&socket)?)?.port();
-    Ok((socket, port))
 }
 
 /// Opens the NIC's filter, and snooping switches, to solicitations (RFC 4291, 2.7.1).

@@ -13,6 +13,7 @@ mod firewall;
 mod interface;
 mod link;
 mod netlink;
+mod reservation;
 mod rss;
 pub mod sys;
 

@@ -172,10 +172,11 @@ impl Tap for Fanout {
     }
 
     fn arrival(&self, syn: &Syn<'_>) -> Option<Arrival> {
-        let macs = lock(&self.0.firewall.as_ref()?.1).find((syn.source, syn.destination))?;
+        let (macs, unfinished) =
+            lock(&self.0.firewall.as_ref()?.1).take((syn.source, syn.destination))?;
         let queue =
             filter::steer([syn.source.port(), syn.destination.port()], self.0.sockets.len());
-        Some(Arrival { queue, macs })
+        Some(Arrival { queue, macs, unfinished })
     }
 
     fn recalls_every_arrival(&self) -> bool {

@@ -116,7 +116,7 @@ impl Tap for Program {
         }
         let value = self.0.arrivals.lookup(&key, MapFlags::ANY).ok()??;
         let [a, b, c, d, macs @ ..]: [u8; 16] = value.try_into().ok()?;
-        Some(Arrival { queue: u32::from_ne_bytes([a, b, c, d]), macs })
+        Some(Arrival { queue: u32::from_ne_bytes([a, b, c, d]), macs, unfinished: false })
     }
 
     fn insert(&self, key: Key) -> Result<(), Error> {

@@ -43,6 +43,8 @@ pub struct Arrival {
     pub queue: u32,
     /// The frame's destination and source.
     pub macs: [u8; 12],
+    /// It has never left memory, and its TCP checksum is yet to be finished.
+    pub unfinished: bool,
 }
 
 /// The raw sockets by which an interface's SYNs pass the host's firewall.

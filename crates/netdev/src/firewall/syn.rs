@@ -4,7 +4,7 @@ use std::io::{self, IoSliceMut};
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use etherparse::{Ethernet2Header, IpNumber, IpSlice, Ipv6Header, TcpHeaderSlice};
+use etherparse::{Ethernet2Header, IpNumber, IpSlice, Ipv6Header, TcpHeaderSlice, TcpSlice};
 use nix::cmsg_space;
 use nix::sys::socket::{ControlMessageOwned as Field, MsgFlags, SockaddrStorage, recvmsg};
 use rustix::net::{RecvFlags, recv};
@@ -57,6 +57,23 @@ impl<'a> Syn<'a> {
         ipv6.payload_length = len as u16;
         packet[..Ipv6Header::LEN].copy_from_slice(&ipv6.to_bytes());
         Ok(Self::parse(packet, interface))
+    }
+
+    /// A copy of the packet with its TCP checksum computed afresh.
+    pub fn finished(&self) -> Option<Vec<u8>> {
+        let ip = IpSlice::from_slice(self.packet).ok()?;
+        let tcp = TcpSlice::from_slice(ip.payload().payload).ok()?;
+        let checksum = match &ip {
+            IpSlice::Ipv4(ip) => {
+                tcp.calc_checksum_ipv4(ip.header().source(), ip.header().destination())
+            }
+            IpSlice::Ipv6(ip) => {
+                tcp.calc_checksum_ipv6(ip.header().source(), ip.header().destination())
+            }
+        };
+        let (mut packet, tcp_at) = (self.packet.to_vec(), self.packet.len() - tcp.slice().len());
+        packet[tcp_at + 16..][..2].copy_from_slice(&checksum.ok()?.to_be_bytes());
+        Some(packet)
     }
 
     /// Whether the kernel's copy of the `packet` that `socket` has just sent shows other ends. One
