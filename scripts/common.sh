@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Set-up that the scripts share. Source it from the repository's root.
 
-# Building needs these: libbpf, libxdp and the XDP program are compiled from source.
+# Building with AF_XDP needs these: libbpf, libxdp and the XDP program are compiled from source.
 BUILD_PACKAGES=(build-essential clang llvm m4 pkg-config libelf-dev zlib1g-dev libpcap-dev)
 
 fail() {
