@@ -19,9 +19,12 @@
 //! Errors are [`std::io::Error`]s of the usual kinds. Inside is a [`SocketError`], a
 //! [`DeviceError`], [`Stopped`] or [`Undelivered`], for those who downcast.
 //!
-//! It needs Linux 5.10 or later, and `CAP_NET_RAW`. The AF_XDP [`Datapath`] also needs
-//! `CAP_NET_ADMIN`, `CAP_BPF`, `CAP_PERFMON` and `CAP_IPC_LOCK`. The manual is in the package's `docs`
-//! directory.
+//! An engine takes AF_XDP where the driver grants zero-copy, and elsewhere the offload path, which
+//! hands whole bursts to the kernel. [`Builder::datapath`] chooses, and [`Engine::mode`] tells.
+//!
+//! It needs Linux 5.10 or later, and `CAP_NET_RAW`. AF_XDP also needs `CAP_NET_ADMIN`, `CAP_BPF`,
+//! `CAP_PERFMON` and `CAP_IPC_LOCK`, and the default feature `af-xdp`, which takes clang and libelf
+//! to build. The manual is in the package's `docs` directory.
 
 #[doc(hidden)]
 pub mod backend;
