@@ -14,7 +14,7 @@ pub(crate) const LONGHAUL: &str = examples! {
     "longhaul cc list"
 };
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 pub(crate) const BENCH: &str = examples! {
     "Over veth pairs of its own"
     "longhaul bench"
@@ -40,7 +40,7 @@ pub(crate) const COMPLETIONS: &str = examples! {
     "longhaul completions fish > ~/.config/fish/completions/longhaul.fish"
 };
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 pub(crate) const DOCTOR: &str = examples! {
     "Run it as the user who will run Longhaul"
     "longhaul doctor eth1"
@@ -78,7 +78,7 @@ pub(crate) const LAB_RUN: &str = examples! {
     "longhaul lab run scenarios/random-loss.toml --set cc=bbr --set loss=0.01"
 };
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 pub(crate) const PERF: &str = examples! {
     "Send to `iperf3 -s` for 30 s, on four connections, with BBR"
     "longhaul perf --iface eth1 -c 192.0.2.2 -t 30 -P 4 -C bbr"
@@ -93,7 +93,7 @@ pub(crate) const PLOT: &str = examples! {
     "longhaul plot run.csv --out plots"
 };
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 pub(crate) const WIRE: &str = examples! {
     "A long path between two spare interfaces"
     "longhaul wire wire-a wire-b --rate 200Mbit --rtt 40ms"

@@ -1,20 +1,20 @@
 //! The `longhaul` command.
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod bench;
 mod cc;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod cpu;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod doctor;
 mod help;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod interrupt;
 mod lab;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod perf;
 mod plot;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod wire;
 
 use std::io::{self, BufWriter, Write};
@@ -30,7 +30,7 @@ use longhaul_lab::report::printable;
 #[command(name = "longhaul", version, after_help = help::LONGHAUL)]
 enum Command {
     /// Measure Longhaul beside the kernel's TCP, over veth or on a real interface.
-    #[cfg(feature = "xdp")]
+    #[cfg(feature = "live")]
     #[command(after_help = help::BENCH)]
     Bench(bench::Bench),
     /// The congestion-control algorithms.
@@ -43,41 +43,41 @@ enum Command {
         shell: Shell,
     },
     /// Say whether an interface will work, on which data path, and what to fix.
-    #[cfg(feature = "xdp")]
+    #[cfg(feature = "live")]
     #[command(after_help = help::DOCTOR)]
     Doctor(doctor::Doctor),
     /// Run the real TCP stack on a simulated network.
     #[command(subcommand, after_help = help::LAB)]
     Lab(lab::Lab),
     /// Measure throughput with iperf3's protocol, as client or server.
-    #[cfg(feature = "xdp")]
+    #[cfg(feature = "live")]
     #[command(after_help = help::PERF)]
     Perf(perf::Perf),
     /// Draw a report from a trace, live or simulated.
     #[command(after_help = help::PLOT)]
     Plot(plot::Plot),
     /// Forward frames between two interfaces, as a link with a rate, a delay and a queue.
-    #[cfg(feature = "xdp")]
+    #[cfg(feature = "live")]
     #[command(after_help = help::WIRE)]
     Wire(wire::Wire),
 }
 
 fn main() -> ExitCode {
     let parsed = Command::try_parse();
-    #[cfg(feature = "xdp")]
+    #[cfg(feature = "live")]
     let parsed = parsed.map_err(perf::refuse_unsupported);
     let outcome = match parsed.unwrap_or_else(|error| exit_with_usage(&error)) {
-        #[cfg(feature = "xdp")]
+        #[cfg(feature = "live")]
         Command::Bench(bench) => bench.run(),
-        #[cfg(feature = "xdp")]
+        #[cfg(feature = "live")]
         Command::Doctor(doctor) => doctor.run(),
-        #[cfg(feature = "xdp")]
+        #[cfg(feature = "live")]
         Command::Perf(perf) => perf.run(),
         Command::Cc(cc) => cc.run(),
         Command::Completions { shell } => print_completions(shell),
         Command::Lab(lab) => lab.run(),
         Command::Plot(plot) => plot.run(),
-        #[cfg(feature = "xdp")]
+        #[cfg(feature = "live")]
         Command::Wire(wire) => wire.run(),
     };
     match outcome {

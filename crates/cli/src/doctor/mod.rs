@@ -75,10 +75,7 @@ fn choose(facts: &Facts, asked: Datapath, offload: Diagnosis) -> Result<Diagnosi
 
 #[cfg(not(feature = "xdp"))]
 fn choose(_: &Facts, asked: Datapath, offload: Diagnosis) -> Result<Diagnosis> {
-    ensure!(
-        asked != Datapath::Xdp,
-        "this command was built without AF_XDP; enable its `xdp` feature, or choose the offload data path"
-    );
+    ensure!(asked != Datapath::Xdp, "this build has no AF_XDP; give --datapath offload");
     Ok(offload)
 }
 

@@ -7,7 +7,7 @@ mod progress;
 mod run;
 mod sweeping;
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 pub(crate) use dumbbell::check_buffer;
 
 use anyhow::Result;

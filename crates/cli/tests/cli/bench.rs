@@ -8,7 +8,9 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::doctor::settings;
-use crate::process::{Running, assert_says, eventually, failure, run_in, with_default_signals};
+use crate::process::{
+    DATAPATHS, Running, assert_says, eventually, failure, run_in, with_default_signals,
+};
 use crate::{Place, json, longhaul, number, succeeded, text};
 
 fn assert_has_every_load(report: &Value, datapath: &str) {
@@ -56,6 +58,7 @@ fn against_peer(network: &Network, flags: &str) -> Running {
 }
 
 #[test]
+#[cfg(feature = "xdp")]
 fn with_no_interface_it_measures_both_ends_of_its_own_pair() {
     require_root!();
     let home = Namespace::create();
@@ -147,7 +150,7 @@ fn a_run_in_which_the_wire_was_late_is_repeated_and_not_counted() {
 #[test]
 fn against_iperf3_it_leaves_the_interface_as_it_was() {
     require_root!();
-    for datapath in ["xdp", "offload"] {
+    for datapath in DATAPATHS {
         let network = offloaded_pair();
         network.right.shell("ethtool -K eth0 tx off");
         let (before, server) =

@@ -1,23 +1,23 @@
 //! The command, run as users run it.
 
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod bench;
 mod completions;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod doctor;
 mod dumbbell;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod live;
 mod output;
 mod paper;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod perf;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod process;
 mod recording;
 mod results;
 mod sweep;
-#[cfg(feature = "xdp")]
+#[cfg(feature = "live")]
 mod wire;
 
 use std::fs;

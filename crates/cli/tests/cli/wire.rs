@@ -146,6 +146,7 @@ fn a_frame_takes_half_the_round_trip_and_a_stall_is_reported() {
 }
 
 #[test]
+#[cfg(feature = "xdp")]
 fn unfinished_checksums_are_named() {
     require_root!();
     let mut wired = Wired::start("--rate 1Gbit --rtt 0 --buffer 100pkt --datapath xdp");

@@ -1,6 +1,7 @@
 //! The most that a data path carries with no TCP. Nobody writes or reads the payload, and both
 //! ends spin.
 
+#[cfg(feature = "xdp")]
 mod af_xdp;
 mod offload;
 
@@ -43,7 +44,10 @@ trait Port: Sized {
 
 pub(super) async fn measure(rig: &Rig, datapath: Datapath) -> Result<Run> {
     match datapath {
+        #[cfg(feature = "xdp")]
         Datapath::Xdp => between::<af_xdp::XdpPort>(rig).await,
+        #[cfg(not(feature = "xdp"))]
+        Datapath::Xdp => anyhow::bail!("this build has no AF_XDP; give --datapath offload"),
         _ => between::<offload::OffloadPort>(rig).await,
     }
 }
