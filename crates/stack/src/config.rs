@@ -67,7 +67,8 @@ pub struct Config {
     /// How long the peer may leave data or probes unanswered. Default: 5 minutes.
     pub user_timeout: Duration,
     /// How long TIME-WAIT lasts, and how long an orphaned connection (one that the application has
-    /// dropped) waits for the peer's FIN. Default: 60 s.
+    /// dropped) waits for the peer's FIN, or a multipath connection without subflows for a join.
+    /// Default: 60 s.
     pub time_wait: Duration,
     /// Probe an idle connection. Default: off.
     pub keepalive: Option<Keepalive>,

@@ -124,6 +124,9 @@ pub enum Fallback {
     /// The options stopped after the handshake.
     #[error("MPTCP options stopped arriving after the handshake")]
     Interference,
+    /// Data failed its checksum at either end, and was delivered as it arrived.
+    #[error("a middlebox alters the data, which failed MPTCP's checksum")]
+    DataAltered,
 }
 
 /// Running totals of one subflow, or of all those of a connection.

@@ -143,7 +143,8 @@ impl Header {
     pub const MAX_OPTIONS_LEN: u32 = 40;
 
     /// The bytes that the options take on the wire. Each is padded to a multiple of four, except
-    /// that SACK-permitted takes the place of the timestamps' padding.
+    /// that SACK-permitted takes the place of the timestamps' padding, and so does SACK where that
+    /// makes room for its second block.
     #[inline]
     pub fn options_len(&self) -> u32 {
         let timestamps = match self.timestamps {
@@ -152,7 +153,7 @@ impl Header {
         };
         let sack = match self.sack.len {
             0 => 0,
-            blocks => 4 + 8 * blocks,
+            blocks => 4 * u32::from(!self.packs_sack()) + 8 * blocks,
         };
         4 * u32::from(self.mss.is_some())
             + 4 * u32::from(self.window_scale.is_some())
@@ -160,6 +161,15 @@ impl Header {
             + sack
             + self.mptcp.padded_len()
             + self.accecn.as_ref().map_or(0, AccEcnOption::padded_len)
+    }
+
+    /// Timestamps, two SACK blocks and MPTCP's 64-bit data ACK fit only without padding.
+    #[inline]
+    pub(crate) fn packs_sack(&self) -> bool {
+        self.mptcp.padded_len() == 12
+            && self.sack.len == 2
+            && self.timestamps.is_some()
+            && (self.mss, self.window_scale, self.sack_permitted) == (None, None, false)
     }
 
     /// The reset that answers this header, with `len` bytes of payload, where there is no

@@ -100,6 +100,8 @@ impl Connection {
     ) -> Option<Placement> {
         if self.multipath().is_some() {
             return self.handle_multipath_segment(now, subflow, segment, None);
+        } else if !segment.header.mptcp.is_empty() {
+            self.check_late_mapping(segment);
         }
         let mut control =
             self.congestion.control(now, subflow, &self.config, self.outgoing.acknowledged);

@@ -110,7 +110,9 @@ impl Connection {
         now: Instant,
         max_segments: u32,
     ) -> Option<Burst> {
-        let mut multipath = self.take_multipath()?;
+        let Some(mut multipath) = self.take_multipath_or_fall_back() else {
+            return self.poll_transmit(now, max_segments);
+        };
         let burst = multipath.poll_transmit(self, now, max_segments);
         self.put_back(multipath);
         burst

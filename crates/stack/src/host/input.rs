@@ -4,6 +4,7 @@ use super::Host;
 use super::demux::{SubflowId, Tuple};
 use super::limits::Reply;
 use super::table::Owner;
+use crate::mptcp::{MptcpOption, ResetReason};
 use crate::wire::{self, Contents, Endpoints, Merged, Received};
 use crate::{BATCH, Device, Direction, Flags, Instant, Segment, State};
 
@@ -190,7 +191,11 @@ impl<D: Device> Host<D> {
             }
             _ => {
                 self.link.stats.unmatched += u64::from(*count);
-                if let Some(reset) = header.reset_reply(*len) {
+                if let Some(mut reset) = header.reset_reply(*len) {
+                    if token.is_some() {
+                        // RFC 8684, 3.2.
+                        reset.mptcp = MptcpOption::from(ResetReason::ProtocolError).into();
+                    }
                     let endpoints = endpoints.reversed();
                     self.reply_within_limit(
                         now,

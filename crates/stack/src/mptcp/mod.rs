@@ -9,7 +9,9 @@ mod tests;
 
 pub(crate) use checksum::pseudo_header;
 pub(crate) use keys::Key;
-pub(crate) use option::{Capable, DataSequence, Dss, Mapping, MptcpOption, ResetReason};
+pub(crate) use option::{
+    AddressIds, Capable, DataSequence, Dss, Mapping, MptcpOption, ResetReason,
+};
 use option::{DSS, HAS_MAPPING};
 
 /// The MPTCP options of one header, as they stand on the wire but for padding.

@@ -8,10 +8,14 @@ const MP_CAPABLE: u8 = 0;
 const MP_JOIN: u8 = 1;
 pub(super) const DSS: u8 = 2;
 const ADD_ADDR: u8 = 3;
+const REMOVE_ADDR: u8 = 4;
 const MP_PRIO: u8 = 5;
 const MP_FAIL: u8 = 6;
 const MP_FASTCLOSE: u8 = 7;
 const MP_TCPRST: u8 = 8;
+
+/// The longest option that [`MptcpOptions`] holds, without its kind and length.
+const MAX_VALUE_LEN: usize = 30;
 
 const VERSION: u8 = 1;
 const CHECKSUMS: u8 = 0x80;
@@ -30,11 +34,13 @@ pub(crate) enum MptcpOption {
     Capable(Capable),
     JoinSyn {
         backup: bool,
+        address_id: u8,
         token: u32,
         nonce: u32,
     },
     JoinSynAck {
         backup: bool,
+        address_id: u8,
         hmac: u64,
         nonce: u32,
     },
@@ -49,6 +55,7 @@ pub(crate) enum MptcpOption {
         port: Option<u16>,
         hmac: Option<u64>,
     },
+    RemoveAddress(AddressIds),
     Priority {
         backup: bool,
     },
@@ -58,8 +65,29 @@ pub(crate) enum MptcpOption {
     FastClose {
         key: u64,
     },
-    /// Only ever sent: a reset's reason changes nothing for us.
-    Reset(ResetReason),
+    /// MP_TCPRST.
+    Reset {
+        transient: bool,
+        reason: u8,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AddressIds {
+    ids: [u8; MAX_VALUE_LEN - 1],
+    len: u8,
+}
+
+impl AddressIds {
+    fn new(list: &[u8]) -> Option<Self> {
+        let mut ids = [0; MAX_VALUE_LEN - 1];
+        ids.get_mut(..list.len())?.copy_from_slice(list);
+        Some(Self { ids, len: list.len() as u8 })
+    }
+
+    pub(crate) fn as_slice(&self) -> &[u8] {
+        &self.ids[..self.len.into()]
+    }
 }
 
 /// An MP_CAPABLE of a version and an algorithm that we support. Each field needs those before it.
@@ -103,6 +131,13 @@ pub(crate) enum ResetReason {
     ProtocolError = 1,
     PoorPerformance = 5,
     Middlebox = 6,
+}
+
+impl From<ResetReason> for MptcpOption {
+    /// Only poor performance may pass.
+    fn from(reason: ResetReason) -> Self {
+        Self::Reset { transient: reason == ResetReason::PoorPerformance, reason: reason as u8 }
+    }
 }
 
 impl DataSequence {
@@ -195,7 +230,7 @@ impl Reader<'_> {
 }
 
 struct Writer {
-    bytes: [u8; 28],
+    bytes: [u8; MAX_VALUE_LEN],
     len: usize,
 }
 
@@ -270,31 +305,42 @@ impl MptcpOption {
         let option = match (subtype, rest.len()) {
             (DSS, _) => Self::Dss(reader.dss(second)?),
             (MP_CAPABLE, _) => Self::Capable(reader.capable(low, second)?),
-            (MP_JOIN, 8) => Self::JoinSyn { backup, token: reader.u32()?, nonce: reader.u32()? },
-            (MP_JOIN, 12) => Self::JoinSynAck { backup, hmac: reader.u64()?, nonce: reader.u32()? },
+            (MP_JOIN, 8) => Self::JoinSyn {
+                backup,
+                address_id: second,
+                token: reader.u32()?,
+                nonce: reader.u32()?,
+            },
+            (MP_JOIN, 12) => Self::JoinSynAck {
+                backup,
+                address_id: second,
+                hmac: reader.u64()?,
+                nonce: reader.u32()?,
+            },
             (MP_JOIN, _) => Self::JoinAck { hmac: reader.take()? },
             (ADD_ADDR, _) => reader.add_address(second, low & 1 != 0)?,
+            (REMOVE_ADDR, _) => return AddressIds::new(&value[1..]).map(Self::RemoveAddress),
             (MP_FAIL, _) => Self::Fail { sequence: reader.u64()? },
             (MP_FASTCLOSE, _) => Self::FastClose { key: reader.u64()? },
+            (MP_TCPRST, _) => Self::Reset { transient: low & 1 != 0, reason: second },
             _ => return None,
         };
         reader.0.is_empty().then_some(option)
     }
 
-    /// Every subflow of ours uses the connection's first address, whose id is 0.
     #[inline]
     pub(crate) fn encode(self, options: &mut MptcpOptions) {
-        let mut writer = Writer { bytes: [0; 28], len: 0 };
+        let mut writer = Writer { bytes: [0; MAX_VALUE_LEN], len: 0 };
         let out = &mut writer;
         match self {
             Self::Dss(dss) => out.dss(dss),
             Self::Capable(capable) => out.capable(capable),
-            Self::JoinSyn { backup, token, nonce } => out
-                .start(MP_JOIN, backup.into(), 0)
+            Self::JoinSyn { backup, address_id, token, nonce } => out
+                .start(MP_JOIN, backup.into(), address_id)
                 .put(token.to_be_bytes())
                 .put(nonce.to_be_bytes()),
-            Self::JoinSynAck { backup, hmac, nonce } => out
-                .start(MP_JOIN, backup.into(), 0)
+            Self::JoinSynAck { backup, address_id, hmac, nonce } => out
+                .start(MP_JOIN, backup.into(), address_id)
                 .put(hmac.to_be_bytes())
                 .put(nonce.to_be_bytes()),
             Self::JoinAck { hmac } => out.start(MP_JOIN, 0, 0).put(hmac),
@@ -306,10 +352,13 @@ impl MptcpOption {
                 };
                 out.maybe(port.map(u16::to_be_bytes)).maybe(hmac.map(u64::to_be_bytes))
             }
+            Self::RemoveAddress(ids) => {
+                ids.as_slice().iter().fold(out.put([REMOVE_ADDR << 4]), |out, id| out.put([*id]))
+            }
             Self::Priority { backup } => out.put([MP_PRIO << 4 | u8::from(backup)]),
             Self::Fail { sequence } => out.start(MP_FAIL, 0, 0).put(sequence.to_be_bytes()),
             Self::FastClose { key } => out.start(MP_FASTCLOSE, 0, 0).put(key.to_be_bytes()),
-            Self::Reset(reason) => out.start(MP_TCPRST, 0, reason as u8),
+            Self::Reset { transient, reason } => out.start(MP_TCPRST, transient.into(), reason),
         };
         options.push(&writer.bytes[..writer.len]);
     }

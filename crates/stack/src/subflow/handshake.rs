@@ -20,7 +20,7 @@ pub(super) struct Handshake {
     pub(super) send: bool,
     pub(super) started: Instant,
     pub(super) retry_at: Instant,
-    sent_at: Instant,
+    pub(super) sent_at: Instant,
     transmissions: u32,
     pub(super) timeouts: u32,
     pub(super) local_mss: u16,

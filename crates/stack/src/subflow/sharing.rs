@@ -45,6 +45,16 @@ impl Subflow {
         header.ack == self.space.number(self.recovery.snd_una())
     }
 
+    /// Whether `header` echoes a timestamp that we sent after our last SYN.
+    pub(crate) fn echoes_after_handshake(&self, now: Instant, header: &Header) -> bool {
+        self.echoed_time(now, header).is_some_and(|echoed| echoed > self.handshake.sent_at)
+    }
+
+    /// Whether `header` starts within the receive window.
+    pub(crate) fn is_in_window(&self, header: &Header) -> bool {
+        self.receiver.accepts(self.offset_of(header), 0)
+    }
+
     /// The offset of a segment that starts with this header.
     pub(crate) fn offset_of(&self, header: &Header) -> i64 {
         self.receiver.space.offset(header.seq, self.receiver.rcv_nxt())
@@ -90,13 +100,7 @@ impl Subflow {
         self.receiver.expressible(window)
     }
 
-    /// All subflows share one window, whichever of them carried the update (RFC 8684, 3.3.4).
-    #[inline]
-    pub(crate) fn share_send_window(&mut self, size: u64) {
-        self.peer_window.edge = self.peer_window.edge.max(self.recovery.snd_una() + size);
-        self.peer_window.max_size = self.peer_window.max_size.max(size);
-    }
-
+    /// All subflows share one receive window, whichever of them advertised it (RFC 8684, 3.3.4).
     #[inline]
     pub(crate) fn share_receive_window(&mut self, size: u64) {
         self.receiver.edge = self.receiver.edge.max(self.received() + size);

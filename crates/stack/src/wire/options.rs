@@ -62,6 +62,17 @@ fn split(pair: [u8; 8]) -> (u32, u32) {
 #[inline]
 pub(super) fn emit(header: &Header, target: &mut [u8]) -> usize {
     let mut words = Words { target, len: 0 };
+    if let Some(timestamps) = header.timestamps.filter(|_| header.packs_sack()) {
+        let ([a, b, c, d], [e, f, g, h]) =
+            (timestamps.value.to_be_bytes(), timestamps.echo.to_be_bytes());
+        words.push_padded(&[TIMESTAMPS, 10, a, b, c, d, e, f, g, h, SACK, 2 + 2 * 8]);
+        for (left, right) in header.sack.as_slice() {
+            words.push(left.to_be_bytes());
+            words.push(right.to_be_bytes());
+        }
+        words.push_padded(header.mptcp.as_bytes());
+        return words.len;
+    }
     if let Some(mss) = header.mss {
         let [high, low] = mss.to_be_bytes();
         words.push([MSS, 4, high, low]);

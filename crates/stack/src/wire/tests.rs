@@ -84,6 +84,18 @@ proptest! {
     }
 }
 
+#[test]
+fn timestamps_two_sack_blocks_and_a_wide_data_ack_fit_without_padding() {
+    let timestamps = Some(Timestamps { value: 1, echo: 2 });
+    let mut header = Header { flags: Flags::ACK, timestamps, ..Header::default() };
+    header.mptcp.push(&[0x20, 0x03, 1, 2, 3, 4, 5, 6, 7, 8]);
+    header.sack.push(10, 20);
+    header.sack.push(30, 40);
+    let parsed = parse_tcp(&emit(false, &header, &[])).unwrap();
+    assert_eq!((parsed.header, header.options_len()), (header, 40));
+    assert_eq!(parsed.payload.start, headers_len(false) + 60);
+}
+
 /// Changes the IPv4 identification, and the checksum to match.
 fn set_identification(frame: &mut [u8], id: u16) {
     let (mut ip, _) = etherparse::Ipv4Header::from_slice(&frame[ETHERNET_LEN..]).unwrap();

@@ -5,9 +5,9 @@ use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
-use longhaul_stack::{Config, Flags, Header, Span, wire};
+use longhaul_stack::{Config, Flags, Header, Instant, Span, wire};
 
-use crate::network::{Fate, KIB, MIB, Middlebox, Network, tcp_frame};
+use crate::network::{self, Fate, KIB, MIB, Middlebox, Network, tcp_frame};
 use crate::transfer::Transfer;
 
 const SECOND: Span = Span::from_secs(1);
@@ -48,7 +48,7 @@ fn data_crosses_a_lossy_path_with_any_option_missing() {
 #[test]
 fn a_tiny_segment_size_is_honoured_down_to_64_bytes() {
     for (announced, mptcp, payload) in
-        [(0, false, 52), (1, true, 28), (64, false, 52), (100, true, 64)]
+        [(0, false, 52), (1, true, 24), (64, false, 52), (100, true, 60)]
     {
         let mut config = Config::default();
         config.mptcp = mptcp;
@@ -141,4 +141,17 @@ fn the_user_timeout_bounds_the_wait_for_a_silent_peer() {
         assert!(waited.as_nanos().abs_diff((SECOND * 10).as_nanos()) < 1_000_000, "{waited:?}");
         assert_eq!(network.hosts[0].status(streams[0]).error.unwrap().kind(), ErrorKind::TimedOut);
     }
+}
+
+/// RFC 8684, 3.2.
+#[test]
+fn a_join_with_an_unknown_token_is_reset_with_the_reason() {
+    let mut host = network::host(network::host_config(1));
+    let mut syn = network::header(Flags::SYN, 1, 0);
+    syn.mptcp.push(&[0x10, 0, 1, 2, 3, 4, 5, 6, 7, 8]);
+    let frame = tcp_frame(&network::endpoints(5000), &syn, &[]);
+    let answers = network::exchange(&mut host, Instant::ZERO, &[&frame]);
+    let reset = network::only_segment(&answers).header;
+    assert!(reset.flags.contains(Flags::RST));
+    assert_eq!(reset.mptcp.as_bytes(), [30, 4, 0x80, 1]);
 }

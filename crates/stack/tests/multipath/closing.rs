@@ -12,7 +12,7 @@ fn a_data_fin_alone_maps_one_byte_at_subflow_sequence_zero() {
     network.ends[CLIENT].shuts_down = true;
     network.complete();
     let fin = network.sent(CLIENT).find(|packet| packet.has_data_fin()).unwrap();
-    assert_eq!((fin.segment.len, &fin.option()[16..]), (0, &[0, 0, 0, 0, 0, 1][..]));
+    assert_eq!((fin.segment.len, &fin.option()[20..]), (0, &[0, 0, 0, 0, 0, 1][..]));
 }
 
 #[test]
@@ -66,4 +66,35 @@ fn one_fast_close_ends_every_subflow() {
     assert_eq!(network.connection(CLIENT).failure(), Some(Failure::Aborted));
     assert_eq!(network.connection(SERVER).failure(), Some(Failure::Reset));
     assert!(network.info(SERVER).subflows.iter().all(|subflow| subflow.state == State::Closed));
+}
+
+/// The client's fast close of an idle connection, `distance` beyond the next sequence number.
+fn misplaced_fast_close(distance: u32) -> Network<'static> {
+    let mut network = Network::upload(1, 5_000);
+    network.run_open_for(Span::from_secs(1));
+    let key = &network.sent(SERVER).next().unwrap().option()[4..];
+    let mut reset = network.reset(CLIENT, 0);
+    reset.set_option(&[&[0x70, 0], key].concat());
+    reset.segment.header.seq = reset.segment.header.seq.wrapping_add(distance);
+    network.send(reset);
+    network.log.pop();
+    network.run_open_for(Span::from_secs(1));
+    network
+}
+
+/// RFC 8684, 3; RFC 5961, 3.2.
+#[test]
+fn a_fast_close_must_pass_the_sequence_check() {
+    for distance in [1, 1 << 30, u32::MAX] {
+        misplaced_fast_close(distance).complete();
+    }
+    assert_eq!(misplaced_fast_close(0).connection(SERVER).failure(), Some(Failure::Reset));
+}
+
+#[test]
+fn a_fast_close_that_was_challenged_counts_once_the_peers_host_answers() {
+    let mut network = misplaced_fast_close(1_000);
+    network.send(network.reset(CLIENT, 0));
+    network.run_open_for(DELAY);
+    assert_eq!(network.connection(SERVER).failure(), Some(Failure::Reset));
 }

@@ -226,3 +226,107 @@ fn data_that_is_sent_again_after_a_fallback_has_the_infinite_mapping() {
     network.complete();
     assert_eq!(statuses(&mut network), [INTERFERENCE, INTERFERENCE]);
 }
+
+/// Linux sends no infinite mapping when its first data is acknowledged without a DSS.
+#[test]
+fn a_client_that_falls_back_without_a_word_is_followed() {
+    for lens in [[5_000, 0], [5_000, 50_000], [500_000, 500]] {
+        let mut client = config("reno");
+        client.max_burst = 1;
+        let mut network = Network::new([client, config("reno")], lens, 1).through(|packet| {
+            if packet.subtype() == Some(DSS) && packet.option()[3] & 0x01 == 0 {
+                packet.strip();
+            }
+            strip_after_the_syn_ack(packet)
+        });
+        network.complete();
+        assert_eq!(statuses(&mut network), [INTERFERENCE, INTERFERENCE]);
+    }
+}
+
+/// A peer that has not fallen back would repeat data for lack of a data ACK, and that would pass
+/// for more of the stream.
+#[test]
+fn mappings_that_stop_after_our_options_got_through_cause_no_fallback() {
+    for (timestamps, from) in [(true, 30_000), (false, 100_000)] {
+        let mut client = config("reno");
+        client.timestamps = timestamps;
+        let mut network = Network::new([client, config("reno")], [500_000, 0], 1).through(|p| {
+            if p.offset > from {
+                p.strip();
+            }
+            true
+        });
+        network.run_open_for(Span::from_secs(5));
+        assert_eq!(network.connection(SERVER).failure(), Some(Failure::Interference));
+    }
+}
+
+#[test]
+fn data_that_a_peer_repeats_after_our_fallback_does_not_pass_for_new() {
+    let mut client = config("reno");
+    client.max_burst = 1;
+    let mut network =
+        Network::new([client, config("reno")], [5_000, 0], 1).through(strip_after_the_syn_ack);
+    network.run_open_for(Span::from_secs(1));
+    network.ends[CLIENT].to_write = 6_000;
+    network.run_open_for(Span::from_secs(1));
+    assert_eq!(network.info(SERVER).mptcp, INTERFERENCE);
+
+    let mut repeat = *network.sent(CLIENT).find(|packet| packet.subtype() == Some(DSS)).unwrap();
+    let options = repeat.segment.header.mptcp;
+    repeat.segment.header = network.next_ack(CLIENT, 0).segment.header;
+    repeat.segment.header.mptcp = options;
+    repeat.edit_option(|bytes| bytes[20..24].copy_from_slice(&6_001_u32.to_be_bytes()));
+    network.send(repeat);
+    network.run_open_for(Span::from_secs(1));
+    assert_eq!(network.connection(SERVER).failure(), Some(Failure::Interference));
+}
+
+#[test]
+fn a_server_that_missed_the_keys_answers_a_data_fin_so_that_the_client_falls_back() {
+    let mut network = Network::upload(1, 0)
+        .through(|packet| packet.subtype() != Some(MP_CAPABLE) || packet.has(Flags::SYN));
+    network.ends[SERVER].shuts_down = false;
+    network.run_for(DELAY * 3);
+    assert_eq!(network.sent(SERVER).filter(|packet| packet.option().is_empty()).count(), 1);
+}
+
+const MP_FAIL: [u8; 10] = [0x60, 0, 1, 2, 3, 4, 5, 6, 7, 8];
+
+fn has_mp_fail(packet: &Packet) -> bool {
+    packet.option().windows(3).any(|bytes| bytes == [30, 12, 0x60])
+}
+
+#[test]
+fn mp_fail_on_the_only_subflow_is_echoed_and_both_ends_fall_back() {
+    let mut network = Network::upload(1, 2_000_000);
+    network.run_open_for(Span::from_millis(100));
+    network.signal(SERVER, 0, &MP_FAIL);
+    network.run_open_for(Span::from_secs(1));
+    network.complete();
+    assert!(network.sent(CLIENT).any(has_mp_fail));
+    assert_eq!(statuses(&mut network), [MptcpStatus::FellBack(Fallback::DataAltered); 2]);
+}
+
+/// Only data can carry the infinite mapping, and until then the peer expects data ACKs.
+#[test]
+fn mp_fail_with_nothing_to_send_is_echoed_once_and_data_acks_go_on() {
+    let mut network = Network::upload(1, 5_000);
+    network.run_open_for(Span::from_secs(1));
+    network.signal(SERVER, 0, &MP_FAIL);
+    network.run_open_for(Span::from_secs(1));
+    assert_eq!(network.sent(CLIENT).filter(|packet| has_mp_fail(packet)).count(), 1);
+    assert_eq!(statuses(&mut network), [MptcpStatus::Active; 2]);
+    network.complete();
+}
+
+#[test]
+fn mp_fail_on_one_of_two_subflows_resets_that_one() {
+    let mut network = Network::upload(2, 2_000_000);
+    network.run_open_for(Span::from_millis(150));
+    network.signal(SERVER, 1, &MP_FAIL);
+    network.complete();
+    let reset = network.log.iter().find(|packet| packet.has(Flags::RST)).unwrap();
+    assert_eq!((reset.from, reset.port), (CLIENT, 1));
+}

@@ -1,7 +1,9 @@
 //! Multipath TCP (RFC 8684) between two connections in virtual time, with a middlebox between.
 
+mod addresses;
 mod closing;
 mod fallback;
+mod handover;
 mod joins;
 mod mappings;
 mod network;

@@ -7,7 +7,7 @@ use longhaul_stack::{Codepoint, Failure, Flags, Span};
 use crate::network::*;
 
 /// Where the last byte of the data sequence number is in our DSS on data.
-const SEQUENCE_LOW_BYTE: usize = 15;
+const SEQUENCE_LOW_BYTE: usize = 19;
 
 fn has_mapping(packet: &Packet) -> bool {
     packet.subtype() == Some(DSS) && packet.segment.len > 0
@@ -15,7 +15,7 @@ fn has_mapping(packet: &Packet) -> bool {
 
 /// Whether this is the first time that the packet's mapping is seen.
 fn opens_mapping(seen: &mut HashSet<Vec<u8>>, packet: &Packet) -> bool {
-    seen.insert(packet.option()[16..].iter().copied().chain([packet.port as u8]).collect())
+    seen.insert(packet.option()[20..].iter().copied().chain([packet.port as u8]).collect())
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn narrow_sequence_numbers_are_understood() {
         if has_mapping(packet) {
             packet.edit_option(|bytes| {
                 bytes[3] &= !0x08;
-                bytes.drain(8..12);
+                bytes.drain(12..16);
             });
         }
         true
@@ -55,7 +55,7 @@ fn a_retransmission_repeats_its_mapping() {
     network.complete();
     let data: Vec<_> = network.sent(CLIENT).filter(|packet| packet.segment.len > 0).collect();
     let again = data[100..].iter().find(|packet| packet.offset == data[99].offset).unwrap();
-    assert_eq!((again.port, &again.option()[8..]), (data[99].port, &data[99].option()[8..]));
+    assert_eq!((again.port, &again.option()[12..]), (data[99].port, &data[99].option()[12..]));
 }
 
 #[test]
@@ -120,8 +120,11 @@ fn a_data_ack_of_unsent_data_frees_nothing() {
 fn unknown_options_and_forged_announcements_do_no_harm() {
     let add_address = [[0x30, 1, 192, 0, 2, 2].as_slice(), &[0xaa; 8]].concat();
     let wrong_fast_close = [0x70, 0, 1, 2, 3, 4, 5, 6, 7, 8];
-    for value in [&add_address[..], &[0x40, 0], &[0xf0, 1, 2], &wrong_fast_close] {
-        let mut network = Network::upload(2, 2_000_000);
+    // Without SACK, three duplicate ACKs would bring a retransmission (RFC 8684, 3.4.1).
+    let mut client = config("reno(subflows=2)");
+    client.sack = false;
+    for value in [&add_address[..], &[0x40, 9], &[0xf0, 1, 2], &wrong_fast_close] {
+        let mut network = Network::new([client.clone(), config("reno")], [2_000_000, 0], 1);
         network.run_for(Span::from_millis(110));
         let mut forged = *network.sent(SERVER).last().unwrap();
         forged.set_option(value);
@@ -148,4 +151,57 @@ fn a_change_of_mark_offers_no_more_than_the_window() {
     network.ends[SERVER].reads = false;
     network.run_for(Span::from_secs(10));
     assert!((18_000..=20_000).contains(&network.connection(CLIENT).sent()));
+}
+
+/// RFC 8684, 3.3.5.
+#[test]
+fn a_subflow_keeps_to_a_window_that_a_middlebox_has_lowered() {
+    let mut server = config("reno");
+    server.receive_buffer = Some(60_000);
+    let configs = [config("reno(subflows=2)"), server];
+    let mut network = Network::new(configs, [2_000_000, 0], 1).through(|packet| {
+        if (packet.from, packet.port) == (SERVER, 1) {
+            packet.segment.header.window = packet.segment.header.window.min(3_000);
+        }
+        true
+    });
+    network.run_for(Span::from_millis(100));
+    let flights = (0..300).map(|_| {
+        network.run_for(DELAY);
+        network.info(CLIENT).subflows[1].in_flight
+    });
+    let most = flights.max().unwrap();
+    assert!((2_000..=3_000).contains(&most), "{most}");
+    network.complete();
+}
+
+#[test]
+fn a_subflow_whose_window_update_is_lost_probes_for_it() {
+    let mut server = config("reno");
+    server.receive_buffer = Some(300_000);
+    let is_lost = std::cell::Cell::new(false);
+    let mut network = Network::new([config("reno(subflows=2)"), server], [50_000_000, 0], 1)
+        .through(|packet| (packet.from, packet.port) != (SERVER, 1) || !is_lost.take());
+    network.ends[SERVER].reads = false;
+    network.run_for(Span::from_millis(500));
+    let before = network.info(CLIENT).subflows[1].bytes_acknowledged;
+    is_lost.set(true);
+    network.ends[SERVER].reads = true;
+    network.run_for(Span::from_secs(2));
+    assert!(network.info(CLIENT).subflows[1].bytes_acknowledged > before + 1_000_000);
+}
+
+/// RFC 8684, 3.3.2.
+#[test]
+fn every_data_ack_has_64_bits_and_leaves_room_for_two_sack_blocks() {
+    let mut count = 0;
+    let mut network =
+        Network::new([config("reno"), config("reno")], [300_000; 2], 1).through(|p| {
+            count += u32::from(p.from == CLIENT && p.segment.len > 0);
+            p.from == SERVER || p.segment.len == 0 || ![40, 43, 46].contains(&count)
+        });
+    network.complete();
+    let with_dss = || network.log.iter().filter(|packet| packet.subtype() == Some(DSS));
+    assert!(with_dss().all(|packet| packet.option()[3] & 0x03 == 0x03));
+    assert_eq!(with_dss().map(|packet| packet.segment.header.sack.as_slice().len()).max(), Some(2));
 }

@@ -230,6 +230,36 @@ impl<'a> Network<'a> {
         }
     }
 
+    /// An ACK such as `side` could send next on `port`, if its last segment was no retransmission.
+    pub(crate) fn next_ack(&self, side: usize, port: usize) -> Packet {
+        let mut packet = *self.sent(side).filter(|packet| packet.port == port).last().unwrap();
+        let Segment { header, len, .. } = &mut packet.segment;
+        (header.seq, header.flags) = (header.seq.wrapping_add(std::mem::take(len)), Flags::ACK);
+        Packet { sent_at: self.now, ..packet }
+    }
+
+    /// Sends an ACK in the name of `side`, whose option has `value` after its kind and length.
+    pub(crate) fn signal(&mut self, side: usize, port: usize, value: &[u8]) {
+        let mut packet = self.next_ack(side, port);
+        packet.set_option(value);
+        self.send(packet);
+    }
+
+    /// A reset without options in the name of `side`, as a middlebox would send it.
+    pub(crate) fn reset(&self, side: usize, port: usize) -> Packet {
+        let mut packet = self.next_ack(side, port);
+        packet.segment.header.flags = Flags::RST;
+        packet.strip();
+        packet
+    }
+
+    /// Runs for `span` with both streams left open.
+    pub(crate) fn run_open_for(&mut self, span: Span) {
+        self.ends.iter_mut().for_each(|end| end.shuts_down = false);
+        self.run_for(span);
+        self.ends.iter_mut().for_each(|end| end.shuts_down = true);
+    }
+
     fn deliver(&mut self, packet: Packet) {
         let (now, side) = (self.now, 1 - packet.from);
         let subflow = if side == CLIENT {
@@ -239,7 +269,7 @@ impl<'a> Network<'a> {
         };
         let Some(subflow) = subflow else { return self.accept(packet) };
         let end = &mut self.ends[side];
-        let connection = end.connection.as_mut().unwrap();
+        let Some(connection) = &mut end.connection else { return self.refuse(packet) };
         if connection.subflow_state(subflow).is_none_or(|state| state == State::Closed) {
             return self.refuse(packet);
         }

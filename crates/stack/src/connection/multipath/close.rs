@@ -76,11 +76,20 @@ impl Multipath {
         reason: ResetReason,
     ) {
         subflow.refuse();
-        self.contexts[index].signal = Some(MptcpOption::Reset(reason).into());
+        self.contexts[index].signal = Some(MptcpOption::from(reason).into());
     }
 
     pub(super) fn on_last_subflow_closed(&mut self, connection: &mut Connection, index: usize) {
+        if self.awaits_join() {
+            return;
+        }
+        // If this end is about to reset it, the peer need not wait for a join.
+        if self.contexts[index].stage == Stage::Closed && !self.is_finished(connection) {
+            MptcpOption::FastClose { key: self.remote.value }
+                .encode(self.contexts[index].signal.get_or_insert_default());
+        }
         let failure = match connection.subflows[index].failure() {
+            _ if self.handover_deadline(connection).is_some() => Failure::Reset,
             Some(Failure::Aborted) => Failure::Interference,
             other => other.unwrap_or(Failure::Reset),
         };

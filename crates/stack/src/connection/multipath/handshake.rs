@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use longhaul_cc::{Instant, MAX_SUBFLOWS};
 use longhaul_sack::Reassembly;
 
+use super::fallback::FallbackSigns;
+use super::handover::Handover;
 use super::subflow_context::{Join, Stage, SubflowContext};
 use super::{Mode, Multipath, RESERVED_ON_ACKS, RESERVED_ON_DATA};
 use crate::congestion::put;
@@ -44,12 +46,14 @@ impl Multipath {
             checksums: setup.config.mptcp_checksums || peer.checksums,
             confirmed: false,
             can_fall_back: true,
+            signs: FallbackSigns::default(),
             fallback: None,
             failure: None,
             contexts: Box::new([SubflowContext::new(None)]),
             blocked: vec![None],
             joins_opened: 0,
             joins_allowed: false,
+            handover: Handover::default(),
             has_stale_subflow: false,
             next_subflow: 0,
             acknowledged: 0,
@@ -64,17 +68,19 @@ impl Multipath {
             peer_fin: None,
             advertised: 0,
             latest: 0,
-            verified: Vec::new(),
+            verified: None,
         }))
     }
 
     /// Whether the controller wants a subflow that has not been tried yet. One that is refused is
-    /// not tried again.
+    /// not tried again (RFC 8684, 3.9.3).
     #[inline]
     pub(in crate::connection) fn wants_subflow(&self, connection: &Connection) -> bool {
+        let is_short = || self.joins_opened + 1 < connection.congestion.wanted_subflows();
         self.joins_allowed
             && self.confirmed
-            && self.joins_opened + 1 < connection.congestion.wanted_subflows()
+            && self.wants_replacement().unwrap_or_else(is_short)
+            && !self.is_falling_back()
             && !self.is_finished(connection)
             && self.failure.is_none()
     }
@@ -91,23 +97,27 @@ impl Multipath {
         let mut context =
             SubflowContext::new(Some(Join { ours: true, local_nonce, remote_nonce: 0 }));
         if let Some(syn) = syn {
-            let (backup, remote_nonce) = syn.mptcp.iter().find_map(|option| match option {
-                MptcpOption::JoinSyn { backup, token, nonce } if token == self.local.token => {
-                    Some((backup, nonce))
-                }
-                _ => None,
-            })?;
-            (context.backup, context.join) =
-                (backup, Some(Join { ours: false, local_nonce, remote_nonce }));
+            let (backup, address_id, remote_nonce) =
+                syn.mptcp.iter().find_map(|option| match option {
+                    MptcpOption::JoinSyn { backup, address_id, token, nonce } => {
+                        (token == self.local.token).then_some((backup, address_id, nonce))
+                    }
+                    _ => None,
+                })?;
+            (context.backup, context.address_id) = (backup, address_id);
+            context.join = Some(Join { ours: false, local_nonce, remote_nonce });
         }
-        if matches!(
-            self.state(connection),
-            State::SynSent | State::SynReceived | State::TimeWait | State::Closed
-        ) {
+        let state = self.state(connection);
+        if state.is_opening()
+            || matches!(state, State::TimeWait | State::Closed)
+            || self.is_falling_back()
+        {
             return None;
         }
         let index = self.free_slot(connection)?;
-        self.joins_opened += usize::from(syn.is_none());
+        if syn.is_none() {
+            self.on_join_opened();
+        }
 
         connection.congestion.add_flow(index, &connection.config, setup.mss);
         let control = connection.congestion.control(now, index, &connection.config, 0);
@@ -155,7 +165,10 @@ impl Multipath {
             None if is_syn && !has_ack && (syn_sent || is_plain_repeat()) => {
                 self.fallback = Some(Fallback::PeerDeclined);
             }
-            Some(join) if completes && !self.authenticate(index, join, header) => {
+            Some(join)
+                if completes
+                    && (self.is_falling_back() || !self.authenticate(index, join, header)) =>
+            {
                 self.reset_subflow(subflow, index, ResetReason::ProtocolError);
                 return false;
             }
@@ -166,7 +179,7 @@ impl Multipath {
     }
 
     /// The SYN-ACK or the third segment of the first subflow, which brings the peer's key.
-    fn complete_first(&mut self, subflow: &Subflow, header: &Header) -> bool {
+    fn complete_first(&mut self, subflow: &mut Subflow, header: &Header) -> bool {
         let expected_echo = (!self.client).then_some(self.local.value);
         match capable_option(header) {
             Some(capable @ Capable { sender_key: Some(key), .. })
@@ -181,7 +194,13 @@ impl Multipath {
             None if !self.client && !header.mptcp.is_empty() && subflow.offset_of(header) > 0 => {
                 return false;
             }
-            _ => self.fallback = Some(Fallback::PeerDeclined),
+            _ => {
+                self.fallback = Some(Fallback::PeerDeclined);
+                // A client that still speaks MPTCP learns of this from an ACK without options.
+                if !self.client && !header.mptcp.is_empty() {
+                    subflow.request_ack();
+                }
+            }
         }
         true
     }
@@ -190,9 +209,9 @@ impl Multipath {
     fn authenticate(&mut self, index: usize, join: Join, header: &Header) -> bool {
         let (local, remote, context) = (&self.local, &self.remote, &mut self.contexts[index]);
         header.mptcp.iter().any(|option| match option {
-            MptcpOption::JoinSynAck { backup, hmac, nonce } if join.ours => {
-                (context.backup, context.join) =
-                    (backup, Some(Join { remote_nonce: nonce, ..join }));
+            MptcpOption::JoinSynAck { backup, address_id, hmac, nonce } if join.ours => {
+                (context.backup, context.address_id) = (backup, address_id);
+                context.join = Some(Join { remote_nonce: nonce, ..join });
                 hmac == remote.truncated_join_hmac(local, nonce, join.local_nonce)
             }
             MptcpOption::JoinAck { hmac } if !join.ours => {
@@ -214,14 +233,16 @@ impl Multipath {
         let context = &mut self.contexts[index];
         self.can_fall_back &= context.join.is_none();
         connection.congestion.flows[index].active = false;
-        context.stage = Stage::Ready;
         if context.join.is_some_and(|join| join.ours) {
             context.stage = Stage::Confirming;
             context.retry_at = now + connection.subflows[index].backed_off_rto(0);
+        } else {
+            self.on_ready(index);
         }
     }
 
-    /// The option for a SYN or SYN-ACK; none after a fallback.
+    /// The option for a SYN or SYN-ACK; none after a fallback. Every subflow of ours uses the
+    /// connection's first address, whose id is 0.
     pub(super) fn syn_option(&mut self, subflow: &Subflow, index: usize) -> Option<MptcpOption> {
         let capable = Capable { checksums: self.checksums, ..Capable::default() };
         Some(match self.contexts[index].join {
@@ -233,12 +254,15 @@ impl Multipath {
                 return None;
             }
             None => MptcpOption::Capable(capable),
-            Some(Join { ours: true, local_nonce: nonce, .. }) => {
-                MptcpOption::JoinSyn { backup: false, token: self.remote.token, nonce }
-            }
+            Some(Join { ours: true, local_nonce: nonce, .. }) => MptcpOption::JoinSyn {
+                backup: false,
+                address_id: 0,
+                token: self.remote.token,
+                nonce,
+            },
             Some(Join { local_nonce: nonce, remote_nonce, .. }) => {
                 let hmac = self.local.truncated_join_hmac(&self.remote, nonce, remote_nonce);
-                MptcpOption::JoinSynAck { backup: false, hmac, nonce }
+                MptcpOption::JoinSynAck { backup: false, address_id: 0, hmac, nonce }
             }
         })
     }

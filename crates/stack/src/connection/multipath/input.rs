@@ -5,8 +5,8 @@ use longhaul_cc::Instant;
 use super::Multipath;
 use super::subflow_context::Stage;
 use crate::connection::Connection;
-use crate::mptcp::{Capable, DataSequence, Dss, Mapping, MptcpOption, ResetReason};
-use crate::{Failure, Fallback, Flags, Header, Placement, Segment};
+use crate::mptcp::{Capable, DataSequence, Dss, Mapping, MptcpOption};
+use crate::{Failure, Flags, Header, Placement, Segment};
 
 /// A segment that its subflow has admitted.
 #[derive(Clone, Copy)]
@@ -40,9 +40,6 @@ impl Multipath {
         } else if self.fallback.is_some() {
             // The segment size is still open to change.
             subflow.reserve_options(0, 0);
-        } else if header.flags.contains(Flags::RST) && self.is_fast_close(header) {
-            self.fail(connection, Failure::Reset);
-            return None;
         }
 
         subflow.share_receive_window(connection.incoming.window());
@@ -54,6 +51,8 @@ impl Multipath {
         if opening && !subflow.state().is_opening() && subflow.failure().is_none() {
             self.on_established(connection, now, index);
             self.wake_all();
+        } else if header.flags.contains(Flags::RST) && !self.contexts[index].is_closed() {
+            self.on_reset(connection, now, index, header);
         }
 
         let placement = admitted.and_then(|seq| {
@@ -69,31 +68,27 @@ impl Multipath {
         placement
     }
 
-    fn is_fast_close(&self, header: &Header) -> bool {
-        header.mptcp.iter().any(|option| option == MptcpOption::FastClose { key: self.local.value })
-    }
-
     /// Acts on all options but the mapping, which it returns.
     #[inline]
     fn take_options(
         &mut self,
         connection: &mut Connection,
-        Arrival { now, index, segment, .. }: Arrival<'_>,
+        arrival @ Arrival { now, index, segment, .. }: Arrival<'_>,
         advanced: bool,
     ) -> Option<Mapping> {
         if self.fallback.is_some() {
             return None;
         }
-        let (header, context) = (&segment.header, &mut self.contexts[index]);
-        if context.stage == Stage::Confirming {
-            (context.stage, context.retry_at, context.stalls) = (Stage::Ready, Instant::NEVER, 0);
+        if matches!(self.contexts[index].stage, Stage::Confirming | Stage::Probing) {
+            self.on_ready(index);
         }
+        let (header, context) = (&segment.header, &mut self.contexts[index]);
         if advanced {
             (context.stalls, context.stripped) = (0, header.mptcp.is_empty());
             context.sent.acknowledge(connection.subflows[index].acknowledged());
             // Data was acknowledged, and no DSS has ever come (RFC 8684, 3.7).
             if context.stripped && !self.confirmed && self.can_fall_back_now() {
-                self.fallback = Some(Fallback::Interference);
+                self.begin_fallback();
             }
         }
         self.latest = index;
@@ -107,7 +102,10 @@ impl Multipath {
         let mut mapping = None;
         for option in header.mptcp.iter() {
             match option {
-                MptcpOption::Dss(dss) => mapping = self.take_dss(connection, index, header, dss),
+                MptcpOption::Dss(dss) => {
+                    mapping = self.take_dss(connection, index, header, dss);
+                    self.note_dss(connection, arrival);
+                }
                 MptcpOption::Capable(capable) => {
                     mapping = self.first_mapping(capable);
                     self.take_window(connection, index, header, 0);
@@ -116,7 +114,7 @@ impl Multipath {
                         self.on_plain_ack(connection, index);
                     }
                 }
-                other => self.take_signal(connection, index, other),
+                other => self.take_signal(connection, arrival, other),
             }
         }
         mapping
@@ -147,7 +145,7 @@ impl Multipath {
     }
 
     /// The window counts from the data ACK beside it, and only its highest edge matters
-    /// (RFC 8684, 3.3.4).
+    /// (RFC 8684, 3.3.4 and 3.3.5). The subflow keeps to its own window as well.
     #[inline]
     fn take_window(&mut self, connection: &Connection, index: usize, header: &Header, ack: u64) {
         self.peer_edge =
@@ -166,21 +164,20 @@ impl Multipath {
     }
 
     #[cold]
-    fn take_signal(&mut self, connection: &mut Connection, index: usize, option: MptcpOption) {
-        let subflow = &mut connection.subflows[index];
+    fn take_signal(
+        &mut self,
+        connection: &mut Connection,
+        Arrival { now, index, .. }: Arrival<'_>,
+        option: MptcpOption,
+    ) {
         match option {
-            MptcpOption::JoinAck { .. } => subflow.request_ack(),
-            // The address is never used, but without an echo it would be announced again.
-            MptcpOption::AddAddress { id, address, port, hmac: Some(hmac) }
-                if hmac
-                    == self.remote.add_addr_hmac(&self.local, id, address, port.unwrap_or(0)) =>
-            {
-                let echo = MptcpOption::AddAddress { id, address, port, hmac: None };
-                self.contexts[index].signal = Some(echo.into());
+            MptcpOption::JoinAck { .. } => connection.subflows[index].request_ack(),
+            MptcpOption::AddAddress { id, address, port, hmac: Some(hmac) } => {
+                self.on_add_address(index, (id, address, port), hmac);
             }
+            MptcpOption::RemoveAddress(ids) => self.on_remove_address(connection, now, index, ids),
             MptcpOption::Priority { backup } => self.contexts[index].backup = backup,
-            // The peer has discarded data that this subflow acknowledged.
-            MptcpOption::Fail { .. } => self.reset_subflow(subflow, index, ResetReason::Middlebox),
+            MptcpOption::Fail { .. } => self.on_mp_fail(connection, index),
             MptcpOption::FastClose { key } if key == self.local.value => {
                 self.fail(connection, Failure::Reset);
             }

@@ -3,8 +3,11 @@
 //! The data sequence space is the stream's offsets, and a DATA_FIN takes one. While this state is
 //! at work it is out of its [`Connection`], so that a fallback just does not put it back.
 
+mod addresses;
 mod blocked;
 mod close;
+mod fallback;
+mod handover;
 mod handshake;
 mod input;
 mod output;
@@ -24,16 +27,16 @@ use longhaul_cc::Instant;
 use longhaul_sack::Reassembly;
 
 use super::Connection;
-use crate::congestion::keep_first;
-use crate::mptcp::{Key, MptcpOption, MptcpOptions};
+use crate::mptcp::Key;
 use crate::subflow::Blocked;
-use crate::{Burst, Failure, Fallback, Flags};
+use crate::{Failure, Fallback};
+use fallback::{FallbackSigns, InfiniteMapping};
+use handover::Handover;
 use subflow_context::SubflowContext;
 
-/// A DSS with a 64-bit mapping and a 32-bit data ACK, or the MP_CAPABLE of the first data. Both
-/// have this length with or without a checksum.
-const RESERVED_ON_DATA: u8 = 24;
-/// A 32-bit data ACK, which leaves room for two SACK blocks beside timestamps.
+/// A DSS with a 64-bit mapping and data ACK. It has this length with or without a checksum.
+const RESERVED_ON_DATA: u8 = 28;
+/// A 64-bit data ACK takes 12 bytes, but then timestamps and SACK blocks go without their padding.
 const RESERVED_ON_ACKS: u8 = 8;
 
 pub(super) struct Multipath {
@@ -46,6 +49,7 @@ pub(super) struct Multipath {
     confirmed: bool,
     /// One subflow has carried both streams at their own offsets, so plain TCP could take over.
     can_fall_back: bool,
+    signs: FallbackSigns,
     /// Set to end multipath operation.
     fallback: Option<Fallback>,
     failure: Option<Failure>,
@@ -55,6 +59,7 @@ pub(super) struct Multipath {
     blocked: Vec<Option<Blocked>>,
     joins_opened: usize,
     joins_allowed: bool,
+    handover: Handover,
     /// A subflow has timed out so often that it is closed as soon as another gets an ACK.
     has_stale_subflow: bool,
     /// The round-robin scheduler's cursor.
@@ -82,7 +87,7 @@ pub(super) struct Multipath {
     /// The subflow that last received a segment.
     latest: usize,
     /// The last mapping that passed its checksum, until the host takes it.
-    verified: Vec<u8>,
+    verified: Option<Vec<u8>>,
 }
 
 /// Whether a connection is, or was, multipath.
@@ -90,22 +95,6 @@ pub(super) enum Mode {
     Plain,
     Multipath(Box<Multipath>),
     FellBack(Fallback, Option<Box<InfiniteMapping>>),
-}
-
-/// The infinite mapping, which tells the peer of a fallback on the data at `offset`. Earlier data
-/// that is sent again has it too, since the peer would reset data without a mapping.
-pub(super) struct InfiniteMapping {
-    offset: u64,
-    options: MptcpOptions,
-}
-
-impl InfiniteMapping {
-    pub(super) fn attach(&self, burst: &mut Burst) {
-        if burst.offset <= self.offset && (burst.len > 0 || burst.header.flags.contains(Flags::FIN))
-        {
-            burst.header.mptcp = self.options;
-        }
-    }
 }
 
 impl Connection {
@@ -145,6 +134,18 @@ impl Connection {
         }
     }
 
+    /// As [`take_multipath`](Self::take_multipath), unless a fallback is due, which it carries out.
+    #[inline]
+    pub(super) fn take_multipath_or_fall_back(&mut self) -> Option<Box<Multipath>> {
+        let mut multipath = self.take_multipath()?;
+        if !multipath.is_fallback_due(self) {
+            return Some(multipath);
+        }
+        multipath.begin_fallback();
+        self.put_back(multipath);
+        None
+    }
+
     /// Undoes [`take_multipath`](Self::take_multipath), or carries out a fallback.
     #[inline]
     pub(super) fn put_back(&mut self, multipath: Box<Multipath>) {
@@ -156,26 +157,6 @@ impl Connection {
 }
 
 impl Multipath {
-    /// RFC 8684, 3.7.
-    #[cold]
-    fn fall_back(&self, connection: &mut Connection, reason: Fallback) -> Mode {
-        // Any other is a join that has not completed, and now never will.
-        keep_first(&mut connection.subflows);
-        keep_first(&mut connection.congestion.flows);
-        let subflow = &mut connection.subflows[0];
-        // The infinite mapping must still fit if the path's MTU changes.
-        let on_data = if reason == Fallback::Interference { RESERVED_ON_DATA } else { 0 };
-        subflow.reserve_options(on_data, 0);
-        connection.outgoing.acknowledged = subflow.acknowledged();
-        connection.congestion.flows[0].active = true;
-        let infinite_mapping = (reason == Fallback::Interference).then(|| {
-            let offset = subflow.sent();
-            let options = MptcpOption::Dss(self.infinite_mapping(offset)).into();
-            Box::new(InfiniteMapping { offset, options })
-        });
-        Mode::FellBack(reason, infinite_mapping)
-    }
-
     pub(super) fn shrink(&mut self) {
         self.contexts.iter_mut().for_each(|context| context.sent.shrink());
         self.reinjections.shrink_to_fit();
@@ -192,7 +173,7 @@ impl Multipath {
     }
 
     pub(super) fn take_verified(&mut self) -> Option<Vec<u8>> {
-        self.checksums.then(|| std::mem::take(&mut self.verified))
+        self.verified.take()
     }
 
     #[inline]

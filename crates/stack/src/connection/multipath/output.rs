@@ -144,7 +144,6 @@ impl Multipath {
         if context.signal.is_some() {
             subflow.request_ack();
         }
-        subflow.share_send_window(self.peer_window());
         let window = connection.incoming.window();
         let mut control =
             connection.congestion.control(now, index, &connection.config, self.acknowledged);
@@ -219,7 +218,7 @@ impl Multipath {
                 checksum: mapping.checksum,
                 ..keys
             }),
-            _ => MptcpOption::Dss(Dss { ack: Some(self.data_ack(false)), mapping: Some(mapping) }),
+            _ => MptcpOption::Dss(Dss { ack: Some(self.data_ack()), mapping: Some(mapping) }),
         }
     }
 
@@ -236,18 +235,11 @@ impl Multipath {
         }
     }
 
-    /// RFC 8684, 3.7.
-    pub(super) fn infinite_mapping(&self, offset: u64) -> Dss {
-        let mapping = self.mapping(offset, (offset as u32).wrapping_add(1), 0, Sum::default());
-        let checksum = self.checksums.then_some([0; 2]);
-        Dss { ack: None, mapping: Some(Mapping { checksum, ..mapping }) }
-    }
-
+    /// Always of 64 bits, as the answer to a 64-bit mapping must be (RFC 8684, 3.3.2).
     #[inline]
-    fn data_ack(&self, wide: bool) -> DataSequence {
+    fn data_ack(&self) -> DataSequence {
         let offset = self.reassembly.next() + u64::from(self.is_receive_finished());
-        let number = self.remote.origin.wrapping_add(offset);
-        if wide { DataSequence::Wide(number) } else { DataSequence::Narrow(number as u32) }
+        DataSequence::Wide(self.remote.origin.wrapping_add(offset))
     }
 
     /// The options of a segment without payload.
@@ -261,8 +253,16 @@ impl Multipath {
         let (context, is_reset) = (&mut self.contexts[index], header.flags.contains(Flags::RST));
         if is_reset || (context.signal.is_some() && !header.flags.contains(Flags::FIN)) {
             header.mptcp = context.signal.take().unwrap_or_default();
+            // This may be the only ACK of some data, so it has a data ACK too if that fits.
+            if !is_reset && header.mptcp.padded_len() <= 16 {
+                let ack = Some(self.data_ack());
+                MptcpOption::Dss(Dss { ack, mapping: None }).encode(&mut header.mptcp);
+            }
         } else if context.stage != Stage::Opening {
-            self.acknowledging_option(connection, index, header).encode(&mut header.mptcp);
+            self.acknowledging_option(connection, index).encode(&mut header.mptcp);
+        }
+        if header.options_len() > Header::MAX_OPTIONS_LEN {
+            header.accecn = None;
         }
         if header.options_len() > Header::MAX_OPTIONS_LEN {
             header.sack = SackBlocks::default();
@@ -270,12 +270,7 @@ impl Multipath {
     }
 
     #[inline]
-    fn acknowledging_option(
-        &mut self,
-        connection: &Connection,
-        index: usize,
-        header: &Header,
-    ) -> MptcpOption {
+    fn acknowledging_option(&mut self, connection: &Connection, index: usize) -> MptcpOption {
         if let Some(hmac) = self.unconfirmed_join(index) {
             return hmac;
         }
@@ -288,12 +283,9 @@ impl Multipath {
                 // RFC 8684, 3.3.3.
                 let alone = self.mapping(connection.outgoing.written, 0, 1, Sum::default());
                 let mapping = Some(Mapping { fin: true, ..alone });
-                MptcpOption::Dss(Dss { ack: Some(self.data_ack(false)), mapping })
+                MptcpOption::Dss(Dss { ack: Some(self.data_ack()), mapping })
             }
-            _ => {
-                let ack = Some(self.data_ack(header.sack.is_empty()));
-                MptcpOption::Dss(Dss { ack, mapping: None })
-            }
+            _ => MptcpOption::Dss(Dss { ack: Some(self.data_ack()), mapping: None }),
         }
     }
 }

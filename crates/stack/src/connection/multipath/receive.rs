@@ -8,7 +8,7 @@ use super::received_mappings::{ReceivedMapping, Refusal};
 use crate::checksum::Sum;
 use crate::connection::Connection;
 use crate::mptcp::{self, Mapping, MptcpOption, ResetReason};
-use crate::{Fallback, Flags, Placement, Segment, State};
+use crate::{Flags, Placement, Segment, State};
 
 /// Incomplete mappings of a subflow, and out-of-order ranges of the stream, that are allowed
 /// beyond one for each KiB of window.
@@ -61,7 +61,7 @@ impl Multipath {
                     .encode(self.contexts[index].signal.get_or_insert_default());
             }
             Err(ReceiveError::Plain) => {
-                self.fallback.get_or_insert(Fallback::Interference);
+                self.begin_fallback();
                 let placement = take_on_subflow(connection, arrival, arrival.segment.len);
                 connection.incoming.received = connection.subflows[index].received();
                 return placement;
@@ -85,7 +85,7 @@ impl Multipath {
         };
         if new.is_empty() {
             if segment.header.flags.contains(Flags::FIN) && segment.header.mptcp.is_empty() {
-                self.check_bare_fin()?;
+                self.check_bare_fin(seq)?;
             }
             take_on_subflow(connection, arrival, segment.len);
             return Ok(None);
@@ -94,7 +94,14 @@ impl Multipath {
         let mapping = carried
             .filter(|mapping| mapping.subflow_range().contains(&new.start))
             .or_else(|| self.contexts[index].received.overlapping(new.start..new.start + 1));
-        let Some(mapping) = mapping else { return self.receive_unmapped(connection, arrival, new) };
+        let (mapping, payload) = match mapping {
+            Some(mapping) => (mapping, arrival.payload),
+            None if connection.subflows[index].has_received(new.clone()) => {
+                take_on_subflow(connection, arrival, segment.len);
+                return Ok(None);
+            }
+            None => (self.map_unmapped(connection, index, new.clone())?, None),
+        };
         // The rest is left for the sender to repeat, under the next mapping or a wider window.
         let edge = connection.incoming.received + connection.incoming.window();
         let room = edge.saturating_sub(mapping.stream_offset(new.start));
@@ -102,7 +109,7 @@ impl Multipath {
         if taken.is_empty() {
             return Err(ReceiveError::Dropped);
         }
-        let placement = match arrival.payload {
+        let placement = match payload {
             Some(payload) => self.stage(connection, arrival, &mapping, taken, payload)?,
             None => self.place(connection, arrival, &mapping, taken)?,
         };
@@ -130,13 +137,12 @@ impl Multipath {
             // that has been reported cannot be taken back meanwhile, so it needs that FIN at once.
             let has_fin = segment.header.flags.contains(Flags::FIN)
                 && self.peer_fin == u64::try_from(seq + i64::from(segment.len)).ok();
-            return Err(if !same || !self.is_one_stream() {
-                INVALID
+            if !same || !self.can_fall_back {
+                return Err(INVALID);
             } else if self.is_receive_finished() && !has_fin {
-                ReceiveError::Dropped
-            } else {
-                ReceiveError::Plain
-            });
+                return Err(ReceiveError::Dropped);
+            }
+            return self.on_peer_fallback().map(|()| None);
         }
         let Some(stream_start) = stream_start.filter(|_| wire.checksum.is_some() == self.checksums)
         else {
@@ -145,7 +151,9 @@ impl Multipath {
         let len = wire.len - u16::from(wire.fin);
         if len == 0 {
             let sum = || self.header_sum(stream_start, wire.subflow_sequence, 1, wire.checksum);
-            if payload.is_some() && !sum().is_valid() {
+            // A middlebox that alters data may have made the stream longer than its sender knows.
+            let is_shifted = self.has_altered_data() && stream_start as i64 != seq;
+            if is_shifted || (payload.is_some() && !sum().is_valid()) {
                 return Err(ReceiveError::Dropped);
             }
             self.take_fin(connection, index, stream_start);
@@ -159,6 +167,10 @@ impl Multipath {
             return Err(INVALID);
         }
         self.can_fall_back &= stream_start == subflow_start;
+        if self.signs.peer_is_plain {
+            // Some of its data may have been placed without it.
+            return if self.can_fall_back { Ok(None) } else { Err(INVALID) };
+        }
         let (subflow, range) = (&connection.subflows[index], mapping.subflow_range());
         let pending = &mut self.contexts[index].received;
         let self_contained = range == *new && payload.is_none() && pending.is_empty();
@@ -178,43 +190,48 @@ impl Multipath {
         Ok(Some(mapping))
     }
 
-    /// Whether the subflow holds nothing that the stream has not got.
-    fn is_one_stream(&self) -> bool {
-        self.can_fall_back && (!self.checksums || self.contexts[0].received.is_empty())
+    /// Follows at once, unless data that the subflow has acknowledged still waits for its checksum.
+    #[cold]
+    fn on_peer_fallback(&mut self) -> Result<(), ReceiveError> {
+        self.signs.peer_is_plain = true;
+        if self.is_one_stream() { Err(ReceiveError::Plain) } else { Ok(()) }
     }
 
-    /// Whether we can fall back before the peer does. If its DATA_FIN has come, no FIN may follow.
-    pub(super) fn can_fall_back_now(&self) -> bool {
-        self.is_one_stream() && self.peer_fin.is_none()
-    }
-
-    /// A FIN without options ends the stream if the peer has fallen back; otherwise only a
+    /// A FIN at `seq` without options ends the stream if the peer has fallen back; otherwise only a
     /// DATA_FIN does.
     #[cold]
-    fn check_bare_fin(&self) -> Result<(), ReceiveError> {
-        if !self.confirmed && self.can_fall_back_now() { Err(ReceiveError::Plain) } else { Ok(()) }
+    fn check_bare_fin(&self, seq: i64) -> Result<(), ReceiveError> {
+        let is_the_end = self.peer_fin.is_none_or(|fin| fin as i64 == seq);
+        let is_plain = is_the_end && self.may_have_fallen_back() && self.is_one_stream();
+        if is_plain { Err(ReceiveError::Plain) } else { Ok(()) }
     }
 
-    /// RFC 8684, 3.7.
+    /// Data without a mapping is taken only from a peer that has fallen back (RFC 8684, 3.7).
     #[cold]
-    fn receive_unmapped(
+    fn map_unmapped(
         &mut self,
-        connection: &mut Connection,
-        arrival: Arrival<'_>,
-        new: Range<u64>,
-    ) -> Result<Option<Placement>, ReceiveError> {
-        let subflow = &connection.subflows[arrival.index];
-        if subflow.has_received(new.clone()) {
-            take_on_subflow(connection, arrival, arrival.segment.len);
-            Ok(None)
-        } else if new.start > subflow.received() {
+        connection: &Connection,
+        index: usize,
+        mut new: Range<u64>,
+    ) -> Result<ReceivedMapping, ReceiveError> {
+        if new.start > connection.subflows[index].received() && !self.signs.peer_is_plain {
             // Its mapping may be on a segment that is missing.
-            Err(ReceiveError::Dropped)
-        } else if !self.confirmed && self.can_fall_back_now() {
-            Err(ReceiveError::Plain)
-        } else {
-            Err(ReceiveError::Broken(ResetReason::Middlebox))
+            return Err(ReceiveError::Dropped);
+        } else if !self.may_have_fallen_back() || self.is_receive_finished() {
+            return Err(ReceiveError::Broken(ResetReason::Middlebox));
         }
+        self.on_peer_fallback()?;
+        while let Some(later) = self.contexts[index].received.overlapping(new.clone()) {
+            new.end = later.subflow_start;
+        }
+        let (start, len) = (new.start, (new.end - new.start) as u16);
+        Ok(ReceivedMapping {
+            subflow_start: start,
+            stream_start: start,
+            len,
+            fin: false,
+            checksum: None,
+        })
     }
 
     /// Puts the subflow's bytes `taken` straight into the stream, in order on the subflow or not.
@@ -271,19 +288,30 @@ impl Multipath {
         let header = self.header_sum(mapping.stream_start, subflow_sequence, len, mapping.checksum);
         let sum = header + Sum::of(&staged);
         let edge = connection.incoming.received + connection.incoming.window();
-        if !sum.is_valid()
+        let is_altered = !sum.is_valid();
+        // The only subflow can go on as plain TCP, which delivers whatever arrives (RFC 8684, 3.7).
+        if (is_altered && (!self.can_fall_back || self.peer_fin.is_some()))
             || staged.len() != usize::from(mapping.len)
             || mapping.stream_start > edge
         {
             return Err(ReceiveError::Corrupt(*mapping));
         }
-        self.verified = staged;
+        self.verified = Some(staged);
+        let taken_before = self.reassembly.next() + self.reassembly.held();
         // If this is refused, the missing data ACK has it sent again.
         let stream = mapping.stream_start..mapping.stream_end();
         let inserted = self.insert(stream, 0, entry_limit(connection));
         self.can_fall_back &= inserted.is_ok();
         let placement = inserted?;
-        if mapping.fin {
+        if is_altered {
+            // Where it overlaps another mapping, its bytes were never staged.
+            if self.reassembly.next() + self.reassembly.held()
+                != taken_before + u64::from(mapping.len)
+            {
+                return Err(ReceiveError::Corrupt(*mapping));
+            }
+            self.report_altered_data(mapping.stream_start);
+        } else if mapping.fin {
             self.take_fin(connection, arrival.index, mapping.stream_end());
         }
         Ok(placement)

@@ -7,14 +7,11 @@ use super::sent_mappings::SentMappings;
 use super::subflow_context::{Stage, SubflowContext};
 use crate::connection::Connection;
 use crate::mptcp::ResetReason;
-use crate::{Failure, Fallback, Segment, State};
+use crate::{Failure, Segment, State};
 
 /// A subflow that times out this often in a row, while another works, is closed as stale: the
 /// stream cannot free any bytes beyond those that it holds.
 const MAX_STALLS: u32 = 4;
-/// After this many ACKs in a row without options, the data ACK or window that we wait for is not
-/// going to come.
-const MAX_PLAIN_ACKS: u8 = 3;
 
 impl Multipath {
     /// Handles the close of subflow `index`, and advances the offset up to which the send buffer is
@@ -42,7 +39,8 @@ impl Multipath {
     fn on_subflow_closed(&mut self, connection: &mut Connection, index: usize) {
         self.reinject(index);
         let context = &mut self.contexts[index];
-        context.stage = if context.stage == Stage::Ready { Stage::Closed } else { Stage::Refused };
+        let was_ready = matches!(context.stage, Stage::Ready | Stage::Probing);
+        context.stage = if was_ready { Stage::Closed } else { Stage::Refused };
         (context.sent, context.received) = (SentMappings::default(), Default::default());
         context.retry_at = Instant::NEVER;
         connection.congestion.flows[index].active = false;
@@ -53,7 +51,7 @@ impl Multipath {
         }
     }
 
-    fn reinject(&mut self, index: usize) {
+    pub(super) fn reinject(&mut self, index: usize) {
         self.reinjections.extend(self.contexts[index].sent.reinject());
         self.reinjections.make_contiguous().sort_unstable_by_key(|range| range.start);
     }
@@ -105,13 +103,20 @@ impl Multipath {
             let mut control =
                 connection.congestion.control(now, index, &connection.config, self.acknowledged);
             subflow.handle_timeout(&mut control, true);
-            if subflow.counters().timeouts > timeouts || now >= self.contexts[index].retry_at {
-                self.on_stall(connection, now, index);
+            let is_due = now >= self.contexts[index].retry_at;
+            match self.contexts[index].stage {
+                Stage::Probing if is_due => self.probe_removed(connection, now, index),
+                Stage::Probing => {}
+                _ if is_due || subflow.counters().timeouts > timeouts => {
+                    self.on_stall(connection, now, index);
+                }
+                _ => {}
             }
             self.on_subflow_changed(connection, index);
         }
         if now >= self.give_up_at(connection) {
-            self.fast_close(connection, Failure::TimedOut);
+            let was_reset = self.handover_deadline(connection).is_some();
+            self.fast_close(connection, if was_reset { Failure::Reset } else { Failure::TimedOut });
         } else if now >= self.retry_at {
             self.retry(connection, now);
         }
@@ -203,32 +208,14 @@ impl Multipath {
         }
     }
 
-    /// A segment with neither data nor a DSS has come on subflow `index`.
-    #[cold]
-    pub(super) fn on_plain_ack(&mut self, connection: &mut Connection, index: usize) {
-        if self.retries > 0 || connection.subflows[index].is_probing_window() {
-            self.contexts[index].plain_acks += 1;
-            if self.contexts[index].plain_acks >= MAX_PLAIN_ACKS {
-                self.on_options_lost(connection, index);
-            }
-        }
-    }
-
-    fn on_options_lost(&mut self, connection: &mut Connection, index: usize) {
-        if self.can_fall_back_now() {
-            self.fallback = Some(Fallback::Interference);
-        } else {
-            // A peer that sees no mappings could take repeated data for new.
-            self.reset_subflow(&mut connection.subflows[index], index, ResetReason::Middlebox);
-        }
-    }
-
     /// Subflows time out by themselves. This is for waits that none of them knows of.
     #[inline]
     fn give_up_at(&self, connection: &Connection) -> Instant {
         let config = &connection.config;
         if self.failure.is_some() || self.is_finished(connection) {
             Instant::NEVER
+        } else if let Some(deadline) = self.handover_deadline(connection) {
+            deadline
         } else if self.retries > 0 {
             self.retrying_since + config.user_timeout.into()
         } else if self.is_abandoned(connection) {

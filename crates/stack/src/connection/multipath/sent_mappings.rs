@@ -6,7 +6,7 @@ use std::ops::Range;
 /// Short mappings whose retransmissions may be in flight at once, however small the window.
 const MIN_SHORT_RETRANSMITS: u64 = 4;
 
-/// One burst. A retransmission repeats its mapping unchanged (RFC 8684, 3.3.6).
+/// One burst. A retransmission repeats its mapping unchanged (RFC 8684, 3.3.1).
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SentMapping {
     pub(super) subflow_start: u64,

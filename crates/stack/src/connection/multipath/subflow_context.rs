@@ -14,6 +14,8 @@ pub(super) enum Stage {
     Confirming,
     /// May carry data.
     Ready,
+    /// The peer has removed its address, and a keepalive is unanswered (RFC 8684, 3.4.2).
+    Probing,
     /// Closed after it was ready.
     Closed,
     /// Closed before that.
@@ -31,19 +33,21 @@ pub(super) struct SubflowContext {
     pub(super) stage: Stage,
     /// `None` for the subflow that opened the connection.
     pub(super) join: Option<Join>,
+    /// What the peer calls its address. That of the first subflow is 0 (RFC 8684, 3.2).
+    pub(super) address_id: u8,
     /// The peer wants it used only when no other is.
     pub(super) backup: bool,
     pub(super) sent: SentMappings,
     pub(super) received: ReceivedMappings,
     /// Timeouts since it last made progress.
     pub(super) stalls: u32,
-    /// When to repeat the join's third segment.
+    /// When to repeat the join's third segment, or the keepalive to a removed address.
     pub(super) retry_at: Instant,
     /// Its latest acknowledgment of data came without any MPTCP option.
     pub(super) stripped: bool,
     /// Segments without options, since the last DSS, while the connection was waiting for one.
     pub(super) plain_acks: u8,
-    /// Options that its next bare segment carries instead of a DSS: an echo, or a reset's reason.
+    /// Options that its next bare segment carries: an echo, MP_FAIL, or a reset's reason.
     pub(super) signal: Option<MptcpOptions>,
 }
 
@@ -52,6 +56,7 @@ impl SubflowContext {
         Self {
             stage: Stage::Opening,
             join,
+            address_id: 0,
             backup: false,
             sent: SentMappings::default(),
             received: ReceivedMappings::default(),

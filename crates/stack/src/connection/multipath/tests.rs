@@ -7,13 +7,18 @@ use longhaul_cc::Instant;
 
 use crate::checksum::Sum;
 use crate::mptcp::{Capable, DataSequence, Dss, Key, Mapping, MptcpOption, pseudo_header};
-use crate::{Config, Connection, Failure, Flags, Header, MptcpStatus, Segment, Setup};
+use crate::{Config, Connection, Failure, Fallback, Flags, Header, MptcpStatus, Segment, Setup};
 
 const CLIENT_KEY: u64 = 0x0102_0304_0506_0708;
 const NOW: Instant = Instant::ZERO;
 
 fn bytes(range: Range<u64>) -> Vec<u8> {
     range.map(|offset| (offset % 251) as u8 + 1).collect()
+}
+
+fn has_mp_fail(header: &Header, offset: u64) -> bool {
+    let sequence = Key::new(CLIENT_KEY).origin.wrapping_add(offset);
+    header.mptcp.iter().any(|option| option == MptcpOption::Fail { sequence })
 }
 
 struct Server {
@@ -58,6 +63,15 @@ impl Server {
         let sum = pseudo_header(sequence, subflow_sequence, len) + Sum::of(&bytes(range));
         let checksum = self.keys.checksums.then(|| sum.field());
         Mapping { sequence: DataSequence::Wide(sequence), subflow_sequence, len, fin, checksum }
+    }
+
+    /// The mapping of `range`, with the checksum of other data.
+    fn altered(&self, range: Range<u64>) -> Mapping {
+        Mapping { checksum: Some([0x12, 0x34]), ..self.mapping(range, false) }
+    }
+
+    fn infinite(&self, offset: u64) -> Mapping {
+        Mapping { len: 0, checksum: Some([0; 2]), ..self.mapping(offset..offset + 1, false) }
     }
 
     fn receive_mapped(&mut self, range: Range<u64>, mapping: Mapping) -> Vec<Header> {
@@ -108,15 +122,60 @@ fn nothing_is_delivered_until_its_whole_mapping_has_passed() {
 
 /// RFC 8684, 3.7.
 #[test]
-fn a_wrong_checksum_delivers_nothing_and_is_answered_with_mp_fail() {
+fn a_wrong_checksum_out_of_step_with_the_stream_delivers_nothing_and_resets_with_mp_fail() {
     let mut server = Server::established(true);
-    let checksum = server.mapping(1..501, false).checksum;
-    let answers =
-        server.receive_mapped(0..500, Mapping { checksum, ..server.mapping(0..500, false) });
-    let fail = MptcpOption::Fail { sequence: Key::new(CLIENT_KEY).origin };
-    assert!(answers[0].flags.contains(Flags::RST) && answers[0].mptcp.iter().any(|it| it == fail));
+    let mapping = Mapping { subflow_sequence: 1, ..server.mapping(500..1000, false) };
+    let answers = server.receive_mapped(0..500, mapping);
+    assert!(answers[0].flags.contains(Flags::RST) && has_mp_fail(&answers[0], 500));
     assert_eq!(server.connection.received(), 0);
     assert_eq!(server.connection.failure(), Some(Failure::Interference));
+}
+
+#[test]
+fn a_wrong_checksum_on_the_only_subflow_brings_mp_fail_and_then_plain_tcp() {
+    let mut server = Server::established(true);
+    server.receive_mapped(0..500, server.mapping(0..500, false));
+    let answers = server.receive_mapped(500..1000, server.altered(500..1000));
+    assert!(answers[0].flags == Flags::ACK && has_mp_fail(&answers[0], 500));
+    let ack = Some(DataSequence::Wide(Key::new(CLIENT_KEY).origin.wrapping_add(1000)));
+    assert!(answers[0].mptcp.iter().any(|it| it == MptcpOption::Dss(Dss { ack, mapping: None })));
+    server.receive_mapped(1000..1500, server.infinite(1000));
+    server.receive(1500..2000, None);
+    assert_eq!(server.connection.received(), 2000);
+    assert_eq!(server.connection.info().mptcp, MptcpStatus::FellBack(Fallback::DataAltered));
+}
+
+#[test]
+fn an_infinite_mapping_waits_for_the_gaps_in_earlier_mappings() {
+    let mut server = Server::established(true);
+    server.receive_mapped(0..500, server.altered(0..500));
+    server.receive_mapped(1500..2000, server.altered(1000..2000));
+    server.receive_mapped(2000..2500, server.infinite(2000));
+    assert_eq!(server.connection.info().mptcp, MptcpStatus::Active);
+    for (range, received) in [(500..1500, 1000), (1000..1500, 2500), (2500..3000, 3000)] {
+        server.receive(range, None);
+        assert_eq!(server.connection.received(), received);
+    }
+    assert_eq!(server.connection.info().mptcp, MptcpStatus::FellBack(Fallback::DataAltered));
+}
+
+#[test]
+fn a_failed_mapping_that_overlaps_another_delivers_nothing() {
+    let mut server = Server::established(true);
+    server.receive_mapped(500..1000, server.mapping(500..1000, false));
+    server.receive_mapped(0..500, server.mapping(0..1000, false));
+    assert_eq!(server.connection.received(), 0);
+    assert_eq!(server.connection.failure(), Some(Failure::Interference));
+}
+
+#[test]
+fn a_data_fin_does_not_cut_short_a_stream_that_a_middlebox_has_made_longer() {
+    let mut server = Server::established(true);
+    server.receive_mapped(0..510, server.altered(0..500));
+    server.receive_mapped(510..510, server.mapping(500..500, true));
+    assert!(!server.connection.is_receive_finished());
+    server.receive_mapped(0..510, server.altered(0..500));
+    assert_eq!(server.connection.received(), 510);
 }
 
 #[test]

@@ -1,0 +1,222 @@
+//! When and how a connection that is past its handshake goes on as plain TCP (RFC 8684, 3.7).
+//!
+//! The danger is to fall back alone. A peer that still speaks MPTCP repeats data for which it gets
+//! no data ACK, further along its subflow, where plain TCP would take it for more of the stream.
+
+use super::input::Arrival;
+use super::{Mode, Multipath, RESERVED_ON_DATA};
+use crate::congestion::keep_first;
+use crate::connection::Connection;
+use crate::mptcp::{DataSequence, Dss, Mapping, MptcpOption, MptcpOptions, ResetReason};
+use crate::{Burst, Failure, Fallback, Flags, Segment};
+
+/// After this many ACKs in a row without options, the data ACK or window that we wait for is not
+/// going to come.
+const MAX_PLAIN_ACKS: u8 = 3;
+
+/// What tells whether the peer has fallen back, or is about to.
+#[derive(Debug, Default)]
+pub(super) struct FallbackSigns {
+    /// The peer has kept to MPTCP after it heard from us, so our options reach it.
+    options_pass: bool,
+    /// It has fallen back. We follow once no data waits for its checksum.
+    pub(super) peer_is_plain: bool,
+    /// The data sequence number of the last MP_FAIL that we sent.
+    fail_sent: Option<u64>,
+    fail_received: bool,
+}
+
+/// The infinite mapping, which tells the peer of a fallback on the data at `offset`. Earlier data
+/// that is sent again has it too, since the peer would reset data without a mapping.
+pub(in crate::connection) struct InfiniteMapping {
+    offset: u64,
+    options: MptcpOptions,
+    /// The data sequence number of the peer's first byte.
+    peer_origin: u64,
+}
+
+impl InfiniteMapping {
+    pub(in crate::connection) fn attach(&self, burst: &mut Burst) {
+        if burst.offset <= self.offset && (burst.len > 0 || burst.header.flags.contains(Flags::FIN))
+        {
+            burst.header.mptcp = self.options;
+        }
+    }
+}
+
+impl Connection {
+    /// After a fallback, resets the connection if `segment` repeats old data in a new place.
+    #[cold]
+    pub(in crate::connection) fn check_late_mapping(&mut self, segment: &Segment) {
+        let Mode::FellBack(_, Some(infinite)) = &self.mode else { return };
+        let subflow = &mut self.subflows[0];
+        let is_repeat = |option| match option {
+            MptcpOption::Dss(Dss { mapping: Some(mapping), .. })
+                if mapping.subflow_sequence > 0 =>
+            {
+                let start = mapping.sequence.offset(infinite.peer_origin, subflow.received());
+                start.is_some_and(|start| {
+                    start <= subflow.received()
+                        && (start as u32).wrapping_add(1) != mapping.subflow_sequence
+                })
+            }
+            _ => false,
+        };
+        let header = &segment.header;
+        if segment.len > 0 && subflow.is_in_window(header) && header.mptcp.iter().any(is_repeat) {
+            subflow.reset(Failure::Interference);
+        }
+    }
+}
+
+impl Multipath {
+    #[cold]
+    pub(super) fn fall_back(&self, connection: &mut Connection, reason: Fallback) -> Mode {
+        // Any other is a join that has not completed, and now never will.
+        keep_first(&mut connection.subflows);
+        keep_first(&mut connection.congestion.flows);
+        let subflow = &mut connection.subflows[0];
+        let was_negotiated = matches!(reason, Fallback::Interference | Fallback::DataAltered);
+        // The infinite mapping must still fit if the path's MTU changes.
+        subflow.reserve_options(if was_negotiated { RESERVED_ON_DATA } else { 0 }, 0);
+        connection.outgoing.acknowledged = subflow.acknowledged();
+        connection.congestion.flows[0].active = true;
+        let infinite_mapping = was_negotiated.then(|| {
+            let (offset, peer_origin) = (subflow.sent(), self.remote.origin);
+            Box::new(InfiniteMapping { offset, options: self.last_options(offset), peer_origin })
+        });
+        Mode::FellBack(reason, infinite_mapping)
+    }
+
+    /// The infinite mapping, which reaches back to the last data ACK, and any MP_FAIL: unlike one
+    /// on a bare ACK, this is sure to arrive.
+    fn last_options(&self, sent: u64) -> MptcpOptions {
+        let start = self.acknowledged.min(sent);
+        let number = self.local.origin.wrapping_add(start);
+        let mapping = Mapping {
+            sequence: match self.signs.fail_sent {
+                None => DataSequence::Wide(number),
+                // That leaves just enough room.
+                Some(_) => DataSequence::Narrow(number as u32),
+            },
+            subflow_sequence: (start as u32).wrapping_add(1),
+            len: 0,
+            fin: false,
+            checksum: self.checksums.then_some([0; 2]),
+        };
+        let mut options = MptcpOption::Dss(Dss { ack: None, mapping: Some(mapping) }).into();
+        if let Some(sequence) = self.signs.fail_sent {
+            MptcpOption::Fail { sequence }.encode(&mut options);
+        }
+        options
+    }
+
+    pub(super) fn begin_fallback(&mut self) {
+        let altered = self.signs.fail_sent.is_some();
+        self.fallback.get_or_insert(if altered {
+            Fallback::DataAltered
+        } else {
+            Fallback::Interference
+        });
+    }
+
+    /// Whether a fallback is under way, so that no subflow may join.
+    #[inline]
+    pub(super) fn is_falling_back(&self) -> bool {
+        self.signs.peer_is_plain || self.signs.fail_sent.is_some()
+    }
+
+    /// Whether the subflow holds nothing that the stream has not got.
+    pub(super) fn is_one_stream(&self) -> bool {
+        self.can_fall_back && self.staged_len() == 0
+    }
+
+    /// Whether we can fall back before the peer does. If its DATA_FIN has come, no FIN may follow.
+    pub(super) fn can_fall_back_now(&self) -> bool {
+        self.is_one_stream() && self.peer_fin.is_none()
+    }
+
+    /// Whether data or a FIN without a mapping means that the peer has fallen back. Linux sends no
+    /// infinite mapping when our first segment after the handshake lacks its option, though it may
+    /// have mapped a window of data by then.
+    pub(super) fn may_have_fallen_back(&self) -> bool {
+        self.can_fall_back && (!self.signs.options_pass || self.is_falling_back())
+    }
+
+    /// A DSS has come. Looks for proof that the peer had one of ours before it sent that.
+    #[inline]
+    pub(super) fn note_dss(&mut self, connection: &Connection, arrival: Arrival<'_>) {
+        let Arrival { now, index, seq, segment, .. } = arrival;
+        self.signs.options_pass = self.signs.options_pass
+            || self.acknowledged > 0
+            // That is beyond the handshake's window.
+            || seq > i64::from(u16::MAX)
+            || connection.subflows[index].echoes_after_handshake(now, &segment.header);
+    }
+
+    /// A segment with neither data nor a DSS has come on subflow `index`.
+    #[cold]
+    pub(super) fn on_plain_ack(&mut self, connection: &mut Connection, index: usize) {
+        if self.retries > 0 || connection.subflows[index].is_probing_window() {
+            self.contexts[index].plain_acks += 1;
+            if self.contexts[index].plain_acks >= MAX_PLAIN_ACKS {
+                self.on_options_lost(connection, index);
+            }
+        }
+    }
+
+    pub(super) fn on_options_lost(&mut self, connection: &mut Connection, index: usize) {
+        if self.can_fall_back_now() {
+            self.begin_fallback();
+        } else {
+            // A peer that sees no mappings could take repeated data for new.
+            self.reset_subflow(&mut connection.subflows[index], index, ResetReason::Middlebox);
+        }
+    }
+
+    /// The mapping at `offset` of the only subflow has failed its checksum. MPTCP goes on, data
+    /// ACKs included, until an infinite mapping ends it.
+    #[cold]
+    pub(super) fn report_altered_data(&mut self, offset: u64) {
+        if !self.signs.fail_received {
+            self.send_mp_fail(self.remote.origin.wrapping_add(offset));
+        }
+    }
+
+    pub(super) fn has_altered_data(&self) -> bool {
+        self.signs.fail_sent.is_some()
+    }
+
+    fn send_mp_fail(&mut self, sequence: u64) {
+        self.signs.fail_sent = Some(sequence);
+        self.contexts[0].signal = Some(MptcpOption::Fail { sequence }.into());
+    }
+
+    /// An MP_FAIL has come on an ACK.
+    pub(super) fn on_mp_fail(&mut self, connection: &mut Connection, index: usize) {
+        if !self.can_fall_back {
+            // The peer has discarded data that this subflow acknowledged.
+            let subflow = &mut connection.subflows[index];
+            return self.reset_subflow(subflow, index, ResetReason::Middlebox);
+        }
+        self.signs.fail_received = true;
+        if self.signs.fail_sent.is_none() {
+            self.send_mp_fail(self.remote.origin.wrapping_add(self.reassembly.next()));
+        }
+    }
+
+    /// Whether the fallback that is under way can happen now. After MP_FAIL that takes new data to
+    /// carry the infinite mapping, or a peer that is holding back its data ACK for one.
+    #[inline]
+    pub(super) fn is_fallback_due(&self, connection: &Connection) -> bool {
+        let has_news = || connection.outgoing.sent < connection.outgoing.written;
+        let is_held_back = || self.retries > 0 && self.acknowledged < connection.outgoing.sent;
+        if self.signs.peer_is_plain {
+            // An end that has been reported cannot be taken back while its FIN is on the way.
+            self.is_one_stream()
+                && (!self.is_receive_finished() || connection.subflows[0].is_receive_finished())
+        } else {
+            self.signs.fail_received && self.can_fall_back_now() && (has_news() || is_held_back())
+        }
+    }
+}
