@@ -46,6 +46,9 @@ pub(crate) struct Options {
     /// Negotiate explicit congestion notification
     #[arg(long)]
     ecn: bool,
+    /// Negotiate Accurate ECN (RFC 9768), or else classic ECN
+    #[arg(long)]
+    accurate_ecn: bool,
     /// Negotiate Multipath TCP, as an algorithm with subflows does anyway
     #[arg(long)]
     mptcp: bool,
@@ -98,6 +101,7 @@ impl Options {
         let mut config = Config::default();
         config.algorithm = self.cc.clone();
         config.ecn = self.ecn;
+        config.accurate_ecn = self.accurate_ecn;
         config.mptcp = self.mptcp;
         // A Longhaul peer that is killed leaves no kernel behind to send a reset.
         let keepalive = config.keepalive.insert(Default::default());
@@ -160,6 +164,7 @@ impl Session {
                 "cc_requested": self.config.algorithm.to_string(),
                 "shortfalls": info.shortfalls.iter().map(Shortfall::to_string).collect::<Vec<_>>(),
                 "ecn": info.ecn,
+                "accurate_ecn": info.accurate_ecn,
                 "mptcp": info.mptcp == MptcpStatus::Active,
                 "mptcp_fallback": fallback(&info),
                 "subflows": subflows(&info),
@@ -172,7 +177,9 @@ impl Session {
         }
         let [p50, p90, p99, max] = [p50, p90, p99, max]
             .map(|micros| micros.map_or("-".into(), |micros| format!("{micros:.0}")));
-        let ecn = match (info.ecn, self.config.ecn) {
+        let ecn = match (info.ecn, self.config.ecn || self.config.accurate_ecn) {
+            (true, _) if info.accurate_ecn => "; Accurate ECN",
+            (false, _) if info.accurate_ecn => "; ECN was given up",
             (true, _) => "; ECN",
             (false, true) => "; ECN was not negotiated",
             (false, false) => "",

@@ -74,7 +74,7 @@ fn marks(network: &Network, side: &str) -> u64 {
     field(&queue, "ce_mark ")
 }
 
-fn field(report: &str, name: &str) -> u64 {
+pub(crate) fn field(report: &str, name: &str) -> u64 {
     let (_, rest) = report.split_once(name).unwrap_or_else(|| panic!("no {name} in {report}"));
     rest.split(|letter: char| !letter.is_ascii_digit()).next().unwrap().parse().unwrap()
 }

@@ -4,6 +4,7 @@
 //!
 //! Each runs on one thread, which enters the left namespace; the kernel's end is on the right.
 
+mod accurate_ecn;
 mod applications;
 mod bulk;
 mod closing;

@@ -35,7 +35,7 @@ fn both_modes(Network { left, .. }: &Network) -> [(Builder, [IpAddr; 2]); 2] {
     ]
 }
 
-fn filter(network: &Network, hook: &str, rules: &[&str]) {
+pub(crate) fn filter(network: &Network, hook: &str, rules: &[&str]) {
     let rules: String = rules.iter().map(|rule| format!("add rule inet test it {rule};")).collect();
     router(network).shell(&format!(
         "nft 'add table inet test

@@ -28,6 +28,19 @@ fn a_report_names_what_ran_beside_what_was_asked_for() {
 }
 
 #[test]
+fn the_report_says_which_kind_of_ecn_ran() {
+    require_root!();
+    for (tcp_ecn, accurate) in [(2, false), (3, true)] {
+        let network = Network::pair();
+        network.right.shell(&format!("sysctl net.ipv4.tcp_ecn={tcp_ecn}"));
+        let (sender, stream) = send_to_kernel(&network, "--bytes 1000 --accurate-ecn");
+        assert_eq!(drain(stream), Ok(1000));
+        let report = sender.outcome().unwrap();
+        assert!(report["ecn"] == true && report["accurate_ecn"] == accurate, "{report}");
+    }
+}
+
+#[test]
 fn failed_joins_are_explained_while_the_transfer_runs() {
     require_root!();
     let Network { left, right, .. } = Network::pair();

@@ -73,6 +73,27 @@ fn a_cookie_keeps_the_options_if_there_are_timestamps() {
 }
 
 #[test]
+fn a_cookie_keeps_the_kind_of_ecn_feedback() {
+    for wanted in [[true, true], [true, false], [false, true]] {
+        let [client, server] = wanted.map(|accurate| {
+            let mut config = Config::default();
+            // Its handshake is ECN-capable, and the peer must be told that it arrived so.
+            (config.algorithm, config.accurate_ecn) = ("dctcp".parse().unwrap(), accurate);
+            config
+        });
+        let mut network = Network::new();
+        let streams = connect(&mut network, false, client, server);
+        (0..2).for_each(|side| Transfer::new(side, streams, MIB / 8).run(&mut network, |_| {}));
+        for (host, stream) in network.hosts.iter().zip(streams) {
+            let info = host.info(stream);
+            assert_eq!((info.ecn, info.accurate_ecn), (true, wanted == [true; 2]), "{wanted:?}");
+            assert_eq!(info.counters.ecn_events, 0);
+        }
+        network.finish(streams);
+    }
+}
+
+#[test]
 fn the_segment_size_is_rounded_down() {
     for (announced, used) in [(None, 536), (Some(1), 64), (Some(1400), 1360), (Some(9000), 1460)] {
         let mut host = host(host_config(2));

@@ -1,5 +1,6 @@
 //! Multipath TCP (RFC 8684) between two connections in virtual time, with a middlebox between.
 
+mod accurate_ecn;
 mod addresses;
 mod closing;
 mod fallback;

@@ -18,6 +18,7 @@ fn any_config(dice: &mut Dice, algorithms: &[&str]) -> Config {
     [config.timestamps, config.sack, config.pacing, config.nodelay] =
         [(); 4].map(|()| dice.chance(0.7));
     config.mptcp_checksums = dice.chance(0.2);
+    config.accurate_ecn = dice.chance(0.5);
     config.time_wait = std::time::Duration::from_secs(200);
     config
 }
