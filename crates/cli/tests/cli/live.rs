@@ -57,15 +57,15 @@ fn cubic_shares_a_bottleneck_with_the_kernels() {
 /// about 2% of this path.
 #[test]
 #[ignore = "measures"]
-fn only_one_sided_dctcp_works_with_a_standard_receiver() {
+fn dctcp_works_with_a_standard_receiver_only_if_it_sets_cwr() {
     require_root!();
     let path = "--rate 100Mbit --rtt 10ms --buffer 200pkt --ecn-threshold 20pkt";
-    let [original, one_sided] = ["dctcp(cwr=off)", "odctcp"].map(|algorithm| {
+    let [original, standard, one_sided] = ["dctcp(cwr=off)", "dctcp", "odctcp"].map(|algorithm| {
         let [goodput] = measure(path, [(Stack::Longhaul(algorithm), Stack::Kernel)], 2, 8);
         println!("{path}: {algorithm} {:.2} Mb/s", goodput / 1e6);
         goodput
     });
-    assert!(original > 0.0 && original < 10e6 && one_sided > 70e6);
+    assert!(original > 0.0 && original < 10e6 && standard > 70e6 && one_sided > 70e6);
 }
 
 fn assert_predicted(path: &str, seconds: u64) {
@@ -122,8 +122,9 @@ fn measure<const N: usize>(path: &str, flows: [(Stack, Stack); N], from: u64, to
         std::array::from_fn(|flow| 8.0 * (after[flow] - before[flow]) as f64 / (to - from) as f64);
     println!("{goodputs:.0?} b/s through {}", summary["directions"][0]);
     assert_eq!(summary["kept_time"], true, "the machine is too busy to measure: {summary}");
-    // Without ECN, any sender would do well enough by losses alone.
-    assert_eq!(number(&summary["directions"][0]["marked"]) > 0.0, path.contains("ecn"));
+    // A sender without ECN, or one that ignored marks, would do well enough by losses alone.
+    let [marked, dropped] = ["marked", "dropped"].map(|it| number(&summary["directions"][0][it]));
+    assert_eq!(marked > 0.0 && dropped == 0.0, path.contains("ecn"), "{summary}");
     goodputs
 }
 
