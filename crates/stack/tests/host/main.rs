@@ -14,6 +14,7 @@ mod neighbours;
 mod network;
 mod path_mtu;
 mod peers;
+mod policer;
 mod pressure;
 mod siblings;
 mod sockets;

@@ -146,7 +146,7 @@ fn the_user_timeout_bounds_the_wait_for_a_silent_peer() {
 /// RFC 8684, 3.2.
 #[test]
 fn a_join_with_an_unknown_token_is_reset_with_the_reason() {
-    let mut host = network::host(network::host_config(1));
+    let mut host = network::host(network::host_config(2));
     let mut syn = network::header(Flags::SYN, 1, 0);
     syn.mptcp.push(&[0x10, 0, 1, 2, 3, 4, 5, 6, 7, 8]);
     let frame = tcp_frame(&network::endpoints(5000), &syn, &[]);
