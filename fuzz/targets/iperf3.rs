@@ -12,6 +12,7 @@ extern crate self as longhaul;
 #[allow(dead_code)]
 #[path = "../../crates/cli/src/perf"]
 mod perf {
+    pub(crate) mod congestion;
     pub(crate) mod control;
     pub(crate) mod json;
     pub(crate) mod parameters;
@@ -32,7 +33,7 @@ mod perf {
 use std::sync::LazyLock;
 
 use longhaul_netdev::{Datapath, Mode};
-use longhaul_stack::Info;
+use longhaul_stack::{Info, Shortfall};
 use tokio::runtime::{Builder, Runtime};
 
 mod cpu {
