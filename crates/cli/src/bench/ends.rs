@@ -4,9 +4,10 @@ use std::net::{self, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use longhaul::cc::Algorithm;
 use longhaul::{Builder, Cidr, Config, Datapath, Engine, Mode, TcpListener, TcpStream};
+use longhaul_netdev::sys::in_user_namespace;
 use longhaul_netns::{End, INTERFACE, Network, pin_to_core};
 use rustix::net::sockopt::set_tcp_congestion;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
@@ -87,6 +88,10 @@ impl Rig {
 
     /// What an engine gets here, if it asks for `datapath`.
     pub(super) async fn mode(&self, datapath: Datapath) -> Result<Mode> {
+        ensure!(
+            datapath != Datapath::Xdp || !in_user_namespace(),
+            "AF_XDP needs more than a user namespace grants; run this as the machine's root"
+        );
         let engine = self.left.engine(self.left.builder(datapath)?)?;
         engine.abort().await;
         Ok(engine.mode())

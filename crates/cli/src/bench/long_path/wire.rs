@@ -57,8 +57,7 @@ impl Wire {
         if emulation.real_time {
             command.args(&REAL_TIME[1..]).arg(program);
         }
-        command.env(longhaul::Datapath::VARIABLE, "offload");
-        command.args(["wire", "left", "right", "--json"]).args([
+        command.args(["wire", "left", "right", "--datapath=offload", "--json"]).args([
             format!("--rate={}bit", path.rate_bps),
             format!("--rtt={}ns", path.rtt.as_nanos()),
             format!("--loss={}%", path.loss * 100.0),
