@@ -140,6 +140,12 @@ impl TcpStream {
         self.attachment().post(move |host, id| host.set_keepalive(id, keepalive))
     }
 
+    /// Changes [`Config::max_rate`], the cap on the sending rate in bits per second. It applies at
+    /// once, to what is already written too. `None` lifts it; the engine's cap stays.
+    pub fn set_max_rate(&self, bits_per_second: Option<u64>) -> io::Result<()> {
+        self.write.set_max_rate(bits_per_second)
+    }
+
     /// Tells a deadline-aware algorithm that the next `bytes` written are due `within` this time.
     pub fn set_deadline(&self, bytes: u64, within: Duration) -> io::Result<()> {
         let due = self.read.socket.engine.now() + within.into();

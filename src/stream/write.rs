@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use longhaul_stack::{Chunk, Status};
+use longhaul_stack::{Chunk, Status, validate_rate};
 use tokio::io::AsyncWrite;
 use tokio::task::coop;
 
@@ -42,6 +42,13 @@ impl WriteHalf {
     pub async fn finish(&mut self) -> io::Result<()> {
         self.shut_down();
         poll_fn(|context| self.poll_status(context, |status| status.send_finished)).await
+    }
+
+    /// See [`TcpStream::set_max_rate`](super::TcpStream::set_max_rate).
+    pub fn set_max_rate(&self, bits_per_second: Option<u64>) -> io::Result<()> {
+        validate_rate(bits_per_second)?;
+        let now = self.socket.engine.now();
+        self.socket.attachment.post(move |host, id| host.set_max_rate(now, id, bits_per_second))
     }
 
     pub(super) fn written(&self) -> u64 {

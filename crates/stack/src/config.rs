@@ -5,7 +5,12 @@ use std::time::Duration;
 use longhaul_cc::Algorithm;
 pub use longhaul_cc::LossDetection;
 
-/// The settings of a connection. The defaults suit any path.
+use crate::SocketError;
+
+/// The settings of a connection.
+///
+/// Buffers size themselves, so a long, fast path needs no tuning. One with random loss, ECN marking
+/// or tiny buffers needs another [`algorithm`](Self::algorithm).
 ///
 /// ```
 /// # use longhaul_stack::Config;
@@ -33,6 +38,16 @@ pub struct Config {
     /// The most segments sent as one burst, which is also limited to 64 KiB and to about a
     /// millisecond at the pacing rate. 1 turns batching off. Default: 64.
     pub max_burst: u32,
+    /// Hold new data back for up to a millisecond until the windows allow a full burst, as Linux
+    /// does. That evens the shares beside Linux's flows at a full drop-tail queue, and costs
+    /// throughput where the buffer is tiny. Default: off.
+    pub tso_deferral: bool,
+    /// A cap on the sending rate over all subflows, in bits per second, from 1,000. It counts the IP
+    /// packets that carry data, retransmissions included, and never delays an ACK. Default: none.
+    pub max_rate: Option<u64>,
+    /// A cap on the MSS that is announced and on the one that is used, from 64 bytes. As with
+    /// `TCP_MAXSEG`, TCP options come out of it. Default: what the interface's MTU allows.
+    pub max_segment_size: Option<u16>,
     /// The initial cwnd in segments. Default: 10 (RFC 6928).
     pub initial_window: u32,
     /// Restart from the initial window after an idle time (RFC 5681, 4.1). Default: on.
@@ -93,6 +108,9 @@ impl Default for Config {
             undo: true,
             pacing: true,
             max_burst: 64,
+            tso_deferral: false,
+            max_rate: None,
+            max_segment_size: None,
             initial_window: 10,
             restart_after_idle: true,
             ecn: false,
@@ -114,6 +132,29 @@ impl Default for Config {
             receive_buffer: None,
             send_buffer: None,
         }
+    }
+}
+
+impl Config {
+    pub(crate) const LEAST_MAX_RATE: u64 = 1000;
+    pub(crate) const LEAST_MAX_SEGMENT_SIZE: u16 = 64;
+
+    /// Checks the settings as `connect` and `bind` do.
+    pub fn validate(&self) -> Result<(), SocketError> {
+        match self.max_segment_size {
+            Some(size) if size < Self::LEAST_MAX_SEGMENT_SIZE => {
+                Err(SocketError::SegmentSizeTooSmall(size))
+            }
+            _ => validate_rate(self.max_rate),
+        }
+    }
+}
+
+/// Checks a rate cap.
+pub fn validate_rate(bits_per_second: Option<u64>) -> Result<(), SocketError> {
+    match bits_per_second {
+        Some(rate) if rate < Config::LEAST_MAX_RATE => Err(SocketError::RateTooLow(rate)),
+        _ => Ok(()),
     }
 }
 

@@ -3,6 +3,7 @@
 use longhaul_cc::{Context, Controller, Deadline, EcnPolicy, Flow, Instant, MAX_SUBFLOWS, Random};
 
 use crate::Config;
+use crate::pacer::Pacer;
 use crate::subflow::Control;
 
 pub(crate) struct Congestion {
@@ -13,6 +14,8 @@ pub(crate) struct Congestion {
     random: Random,
     /// The application's deadline, and the stream offset that it covers.
     pub(crate) deadline: Option<Box<(Instant, u64)>>,
+    /// Present once there is a cap, or a second subflow.
+    pub(crate) pacer: Option<Box<Pacer>>,
 }
 
 impl Congestion {
@@ -24,6 +27,7 @@ impl Congestion {
             controllers: Box::new([controller]),
             random: Random::new(seed),
             deadline: None,
+            pacer: None,
         }
     }
 
@@ -47,6 +51,7 @@ impl Congestion {
         let mut flow = Flow::new(mss.into(), config.initial_window.max(1));
         flow.active = false;
         put(&mut self.flows, index, flow);
+        self.pacer.get_or_insert_default();
         if !self.is_multipath() {
             put(&mut self.controllers, index, config.algorithm.build());
         }

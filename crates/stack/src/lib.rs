@@ -13,6 +13,7 @@ mod device;
 mod host;
 mod info;
 mod mptcp;
+mod pacer;
 mod segment;
 mod shortfall;
 mod subflow;
@@ -32,10 +33,12 @@ pub use trace::TraceSample;
 pub use {
     buffer::{Chunk, Pool, Queue},
     checksum::Sum,
+    config::validate_rate,
     connection::{Connection, Setup, SubflowSetup},
     device::{BATCH, Device, MemoryDevice},
     host::{Capture, Event, Host, HostConfig, Identity, ListenerId},
     host::{PortSource, Resolution, Siblings, Status, StreamId, SynSender},
     mptcp::MptcpOptions,
+    pacer::SharedCap,
     segment::{Burst, Codepoint, Flags, Header, Placement, SackBlocks, Segment, Timestamps},
 };

@@ -40,6 +40,8 @@ pub fn any_config(dice: &mut Dice) -> Config {
         *switch = dice.chance(0.75);
     }
     config.max_burst = dice.pick(&[1, 3, 64]);
+    config.tso_deferral = dice.chance(0.25);
+    config.max_rate = dice.pick(&[None, None, None, Some(5_000_000), Some(1_000_000_000)]);
     config.initial_window = dice.pick(&[1, 2, 10, 100]);
     config.ack_delay = Duration::from_millis(dice.pick(&[0, 40]));
     config.receive_buffer = dice.pick(&buffers);

@@ -7,10 +7,11 @@ use super::field::{Field, Result};
 
 type Switch = fn(&mut Config) -> &mut bool;
 
-const SWITCHES: [(&str, Switch); 13] = [
+const SWITCHES: [(&str, Switch); 14] = [
     ("ecn", |config| &mut config.ecn),
     ("accurate_ecn", |config| &mut config.accurate_ecn),
     ("pacing", |config| &mut config.pacing),
+    ("tso_deferral", |config| &mut config.tso_deferral),
     ("sack", |config| &mut config.sack),
     ("timestamps", |config| &mut config.timestamps),
     ("window_scaling", |config| &mut config.window_scaling),
@@ -22,7 +23,8 @@ const SWITCHES: [(&str, Switch); 13] = [
     ("mptcp", |config| &mut config.mptcp),
     ("mptcp_checksums", |config| &mut config.mptcp_checksums),
 ];
-const SENDING: &[&str] = &["cc", "loss_detection", "initial_window", "max_burst"];
+const SENDING: &[&str] =
+    &["cc", "loss_detection", "initial_window", "max_burst", "max_rate", "max_segment_size"];
 const BUFFERS: &[&str] = &["receive_buffer", "send_buffer"];
 const TIMERS: &[&str] =
     &["ack_delay", "min_rto", "connect_timeout", "user_timeout", "time_wait", "keepalive"];
@@ -36,6 +38,8 @@ pub(super) fn adjust(field: &Field<'_>, config: &mut Config) -> Result<()> {
     table.set("loss_detection", &mut config.loss_detection, loss_detection)?;
     table.set("initial_window", &mut config.initial_window, Field::count)?;
     table.set("max_burst", &mut config.max_burst, Field::count)?;
+    table.set("max_rate", &mut config.max_rate, max_rate)?;
+    table.set("max_segment_size", &mut config.max_segment_size, max_segment_size)?;
     table.set("receive_buffer", &mut config.receive_buffer, buffer)?;
     table.set("send_buffer", &mut config.send_buffer, buffer)?;
     table.set("ack_delay", &mut config.ack_delay, Field::time)?;
@@ -57,6 +61,18 @@ fn loss_detection(field: &Field<'_>) -> Result<LossDetection> {
         ("newreno", LossDetection::NewReno),
         ("reno", LossDetection::Reno),
     ])
+}
+
+fn max_rate(field: &Field<'_>) -> Result<Option<u64>> {
+    if field.says("none") { Ok(None) } else { Ok(Some(field.rate()?.round() as u64)) }
+}
+
+fn max_segment_size(field: &Field<'_>) -> Result<Option<u16>> {
+    if field.says("auto") {
+        return Ok(None);
+    }
+    let too_large = |_| field.error("is too large; expected at most 65535 bytes, or \"auto\"");
+    field.packet_size()?.try_into().map(Some).map_err(too_large)
 }
 
 fn buffer(field: &Field<'_>) -> Result<Option<u64>> {

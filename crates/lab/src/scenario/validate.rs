@@ -328,6 +328,10 @@ impl Workload {
             let segments = |key, count, most| within_unit(key, count, 1..=most, " segments");
             (segments("max_burst", config.max_burst, 65_535))
                 .and(segments("initial_window", config.initial_window, 1_000_000))
+                .and(config.max_rate.map_or(Ok(()), |bps| rate("max_rate", bps as f64)))
+                .and(config.max_segment_size.map_or(Ok(()), |size| {
+                    within_unit("max_segment_size", size, 64..=u16::MAX, " bytes")
+                }))
                 .map_err(|error| error.under(end))?;
         }
         self.validate_traffic().map_err(|error| error.under("traffic"))

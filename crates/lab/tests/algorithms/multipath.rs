@@ -27,6 +27,16 @@ fn dmctcp_fills_a_link_with_a_tiny_buffer_as_a_fluid_model_of_its_rules_does() {
     }
 }
 
+/// Were each channel paced by itself, their bursts would coincide and overflow the buffer.
+#[test]
+fn five_channels_beat_one_on_a_buffer_of_four_packets_with_the_default_settings() {
+    let [one, five] = ["dmctcp(channels=1)", "dmctcp(channels=5)"].map(|algorithm| {
+        Path::new(100.0, 50.0, Buffer::Packets(4), [flows(algorithm, 1)]).run(60.0).utilization
+    });
+    println!("one channel: {one:.3}; five: {five:.3}");
+    assert!(one > 0.7 && five > one + 0.05, "one channel: {one}; five: {five}");
+}
+
 #[test]
 fn dmctcp_with_one_channel_is_reno() {
     let run = |algorithm| Path::new(20.0, 40.0, Buffer::Bdp(0.3), [fluid(algorithm)]).run(60.0);

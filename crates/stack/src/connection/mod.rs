@@ -15,6 +15,7 @@ use std::sync::Arc;
 use longhaul_cc::Instant;
 
 use crate::congestion::Congestion;
+use crate::pacer::Pacer;
 use crate::subflow::Subflow;
 use crate::{Burst, Config, Failure, Header, Keepalive, Placement, Segment, State};
 use incoming::Incoming;
@@ -60,12 +61,13 @@ impl Connection {
     /// Either open. `key` is asked only if MPTCP is to be offered, or agreed to.
     pub(crate) fn open(
         now: Instant,
-        setup: Setup,
+        mut setup: Setup,
         syn: Option<&Header>,
         key: impl FnOnce() -> u64,
     ) -> Self {
         let incoming = Incoming::new(now, setup.budget, setup.config.receive_buffer);
         let mut congestion = Congestion::new(&setup.config, setup.mss, setup.seed);
+        congestion.pacer = Pacer::new(&setup.config, setup.shared_cap.take());
         let control = congestion.control(now, 0, &setup.config, 0);
         let mut subflow =
             Subflow::open(&control, &setup.first_subflow(), incoming.window_scale(), syn);
@@ -297,6 +299,19 @@ impl Connection {
         Arc::make_mut(&mut self.config).keepalive = keepalive;
         if let Some(multipath) = self.multipath_mut() {
             // The timers cached for blocked subflows are out of date.
+            multipath.wake_all();
+        }
+    }
+
+    /// Changes [`Config::max_rate`].
+    pub fn set_max_rate(&mut self, now: Instant, max_rate: Option<u64>) {
+        let old = self.config.max_rate;
+        if max_rate == old {
+            return;
+        }
+        Arc::make_mut(&mut self.config).max_rate = max_rate;
+        self.congestion.pacer.get_or_insert_default().on_new_cap(now, old, max_rate);
+        if let Some(multipath) = self.multipath_mut() {
             multipath.wake_all();
         }
     }

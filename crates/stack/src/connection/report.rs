@@ -67,6 +67,10 @@ impl Connection {
         for index in (0..self.subflows.len()).filter(|index| *index != primary) {
             add_subflow(&mut info, &self.subflow_info(index));
         }
+        if let Some(cap) = self.config.max_rate {
+            let cap = 8.0 * self.primary().packets().payload_rate(cap);
+            info.pacing_rate_bps = Some(info.pacing_rate_bps.map_or(cap, |rate| rate.min(cap)));
+        }
         info.state = self.state();
         info.receive_window = self.incoming.window();
         (info.bytes_acknowledged, info.bytes_received) = (self.acknowledged(), self.received());

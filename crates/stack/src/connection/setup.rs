@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use longhaul_cc::Random;
 
-use crate::Config;
+use crate::{Config, SharedCap};
 
 /// Everything that a new connection needs from outside.
 #[derive(Clone, Debug)]
@@ -29,6 +29,8 @@ pub struct Setup {
     /// Try smaller segments after repeated timeouts (RFC 4821). Off unless set, since a simulated
     /// path loses nothing for its size.
     pub detect_black_holes: bool,
+    /// A cap on its rate together with that of other connections.
+    pub shared_cap: Option<SharedCap>,
 }
 
 impl Setup {
@@ -45,6 +47,7 @@ impl Setup {
             secret: random.next_u64(),
             ipv6: false,
             detect_black_holes: false,
+            shared_cap: None,
         }
     }
 

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use super::SocketError;
+use crate::SharedCap;
 use crate::wire::Mac;
 
 /// The settings of a [`Host`](super::Host).
@@ -43,6 +44,8 @@ pub struct HostConfig {
     /// How many resets for unknown connections one sender may get in a second, and likewise answers
     /// to ping, and to ARP or neighbour discovery. Default: 1,000.
     pub max_replies_per_second: u32,
+    /// A cap on the rate of all connections, shared with the hosts that have a clone. Default: none.
+    pub max_rate: Option<SharedCap>,
 }
 
 /// Who finds the Ethernet address of the next hop.
@@ -74,6 +77,7 @@ impl HostConfig {
             max_lingering: 4096,
             syn_cookies: true,
             max_replies_per_second: 1000,
+            max_rate: None,
         }
     }
 

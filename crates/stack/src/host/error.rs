@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
 
-use crate::{Failure, PathError};
+use crate::{Config, Failure, PathError};
 
 /// Why a call failed or a stream ended.
 #[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +22,18 @@ pub enum SocketError {
     /// The VLAN id is reserved, or too large for a tag.
     #[error("{0} is not a VLAN id: give one from 1 to 4094, or none for untagged frames")]
     InvalidVlan(u16),
+    /// A rate cap is too low to be meant.
+    #[error(
+        "a rate cap of {0} bits per second is too low: give at least {least}, or no cap",
+        least = Config::LEAST_MAX_RATE
+    )]
+    RateTooLow(u64),
+    /// A cap on the segment size leaves too little room beside TCP's options.
+    #[error(
+        "a maximum segment size of {0} bytes is too small: give at least {least}",
+        least = Config::LEAST_MAX_SEGMENT_SIZE
+    )]
+    SegmentSizeTooSmall(u16),
     /// A gateway lies in none of the local prefixes.
     #[error("gateway {0} is not on the local network: check it, and the address's prefix length")]
     GatewayOffLink(IpAddr),
@@ -86,6 +98,8 @@ impl SocketError {
         match self {
             Self::MtuTooSmall { .. }
             | Self::InvalidVlan(_)
+            | Self::RateTooLow(_)
+            | Self::SegmentSizeTooSmall(_)
             | Self::GatewayOffLink(_)
             | Self::InvalidDestination(_) => ErrorKind::InvalidInput,
             Self::NoRoute(_) | Self::NoLocalAddress(_) => ErrorKind::NetworkUnreachable,

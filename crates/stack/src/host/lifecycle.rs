@@ -25,6 +25,7 @@ impl<D: Device> Host<D> {
         remote: SocketAddr,
         config: Arc<Config>,
     ) -> Result<StreamId, SocketError> {
+        config.validate()?;
         let remote = SocketAddr::new(remote.ip().to_canonical(), remote.port());
         if remote.port() == 0 || !self.config.is_peer(remote.ip()) {
             return Err(SocketError::InvalidDestination(remote));
@@ -200,6 +201,7 @@ impl<D: Device> Host<D> {
         let first = self.subflow_setup(now, tuple);
         let mut setup = Setup::new(config, first.mss, self.secret.seed(now, tuple));
         setup.budget = self.config.memory_budget;
+        setup.shared_cap = self.config.max_rate.clone();
         setup.initial_sequence = first.initial_sequence;
         setup.timestamp_offset = first.timestamp_offset;
         (setup.ipv6, setup.detect_black_holes) = (first.ipv6, first.detect_black_holes);

@@ -144,6 +144,7 @@ impl<D: Device> Host<D> {
         config: Arc<Config>,
         backlog: usize,
     ) -> Result<ListenerId, SocketError> {
+        config.validate()?;
         let address = self.choose_listening_address(local)?;
         let listeners = &mut self.listeners;
         listeners.opened = listeners.opened.wrapping_add(1);

@@ -162,6 +162,12 @@ impl<D: Device> Host<D> {
         self.stream_mut(id).connection.set_keepalive(keepalive);
     }
 
+    /// Changes the cap on the stream's rate, to one that has passed
+    /// [`validate_rate`](crate::validate_rate).
+    pub fn set_max_rate(&mut self, now: Instant, id: StreamId, max_rate: Option<u64>) {
+        self.stream_mut(id).connection.set_max_rate(now, max_rate);
+    }
+
     /// Tells the congestion controller by when the bytes below `end_offset` should arrive.
     pub fn set_deadline(&mut self, id: StreamId, at: Instant, end_offset: u64) {
         self.stream_mut(id).connection.set_deadline(at, end_offset);

@@ -40,7 +40,7 @@ impl Subflow {
         syn: Option<&Header>,
     ) -> Self {
         let config = control.config;
-        let local_mss = setup.mss.max(MIN_MSS);
+        let local_mss = setup.mss.min(config.max_segment_size.unwrap_or(u16::MAX)).max(MIN_MSS);
         let mut subflow = Self {
             state: State::SynSent,
             failure: None,

@@ -240,7 +240,7 @@ impl Subflow {
         self.handshake.local_mss.min(self.handshake.peer_mss).saturating_add(self.headers_len())
     }
 
-    fn headers_len(&self) -> u16 {
+    pub(super) fn headers_len(&self) -> u16 {
         Header::MIN_LEN as u16 + if self.handshake.ipv6 { 40 } else { 20 }
     }
 

@@ -2,8 +2,8 @@
 
 use longhaul_cc::{Flow, Span};
 
-use super::{Subflow, pacer};
-use crate::{Config, Counters, Info, Shortfall, State};
+use super::Subflow;
+use crate::{Config, Counters, Info, Shortfall, State, pacer};
 
 impl Subflow {
     pub(crate) fn info(&self, config: &Config, flow: &Flow) -> Info {

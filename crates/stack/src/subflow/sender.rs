@@ -5,8 +5,8 @@ use std::ops::Range;
 use longhaul_cc::Instant;
 
 use super::recovery::ForcedTx;
-use super::{Control, Subflow, pacer};
-use crate::{Burst, Flags, Segment};
+use super::{Control, Subflow};
+use crate::{Burst, Flags, Segment, pacer};
 
 /// Where a subflow's new bytes come from.
 pub(crate) trait Source {
@@ -62,7 +62,6 @@ impl Subflow {
             return Some((range, None));
         }
         self.recovery.restart_if_idle(control, &mut self.counters);
-        self.pacer.hold_until(self.recovery.paused_until);
         let room = self.recovery.room(control.config, control.cwnd());
         let mss = self.mss();
         if room < mss && room < source.unsent() {
@@ -74,13 +73,17 @@ impl Subflow {
         // The initial window leaves at once: the handshake's one sample is a poor guide.
         let opening = (self.recovery.snd_nxt() as f64) < control.flow().initial_window;
         let rate = pacer::rate(control.flow(), control.config.pacing && !opening);
-        let segments = max_segments.min(control.config.max_burst).max(1);
-        let limit = (u64::from(segments) * mss)
-            .min(Segment::MAX_LEN.into())
+        let largest =
+            (u64::from(control.config.max_burst.max(1)) * mss).min(Segment::MAX_LEN.into());
+        let limit = (u64::from(max_segments.max(1)) * mss)
+            .min(largest)
             .min(pacer::burst_limit(rate, mss))
             .min(room);
         let chosen = match self.recovery.next_lost() {
             Some(lost) => self.fit_retransmission(source, lost, limit),
+            None if control.config.tso_deferral && self.defers(control, source, room, largest) => {
+                return None;
+            }
             None => self.new_range(control, source, limit, false).or_else(|| {
                 let fallback = self.recovery.fallback_retransmission()?;
                 self.fit_retransmission(source, fallback, limit)
@@ -90,12 +93,13 @@ impl Subflow {
             self.pacer.on_idle();
             return None;
         };
-        let admitted = self.pacer.admits(control.now);
-        if !admitted && control.flow().pacing_rate.is_some() {
-            // A controller's own rate may keep cwnd from ever filling.
-            self.recovery.note_window_full();
-        }
-        admitted.then_some((range, rate))
+        Some((self.paced_range(control, source, range, room)?, rate))
+    }
+
+    /// How many new bytes the peer's windows allow.
+    #[inline(always)]
+    pub(super) fn usable_window(&self, source: &impl Source) -> u64 {
+        self.peer_window.edge.saturating_sub(self.recovery.snd_nxt()).min(source.usable_window())
     }
 
     /// One segment that neither cwnd nor the pacer may hold back.
@@ -160,7 +164,7 @@ impl Subflow {
             return None;
         }
         let (start, unsent, mss) = (self.recovery.snd_nxt(), source.unsent(), self.mss());
-        let usable = self.peer_window.edge.saturating_sub(start).min(source.usable_window());
+        let usable = self.usable_window(source);
         let most = unsent.min(usable).min(limit);
         let allow_short = if most == unsent {
             // Nagle's algorithm in Minshall's form: only an earlier short segment holds one back.
@@ -218,7 +222,7 @@ impl Subflow {
             }
         }
         self.liveness.expect_answer(control.now);
-        self.pacer.on_send(control.now, len, rate);
+        self.pace(control, len, rate);
         self.recovery.on_send(control, range.clone());
 
         // Built last, so that it can be written straight to where the caller wants it.

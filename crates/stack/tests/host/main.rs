@@ -16,6 +16,7 @@ mod path_mtu;
 mod peers;
 mod policer;
 mod pressure;
+mod rate_cap;
 mod siblings;
 mod sockets;
 mod stalls;

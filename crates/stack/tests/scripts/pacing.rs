@@ -1,6 +1,6 @@
 //! Spreading bursts over the round trip.
 
-use longhaul_stack::{Connection, Instant};
+use longhaul_stack::{Connection, Instant, Span};
 
 use crate::harness::*;
 
@@ -83,4 +83,87 @@ fn a_burst_keeps_to_the_ring_the_setting_and_64_kib() {
         tcp.connection.write(PLENTY);
         assert_eq!(bursts(&mut tcp.connection, tcp.now, ring_room), expected);
     }
+}
+
+/// Wakes the connection `millis` after its timer was due, and gives the segments that leave then.
+fn wake_late(tcp: &mut Script, millis: u64) -> usize {
+    tcp.now = tcp.connection.poll_timeout().unwrap() + Span::from_millis(millis);
+    tcp.act(|_| {});
+    tcp.skip().len()
+}
+
+#[test]
+fn one_late_wake_up_is_made_up_for_by_shorter_gaps() {
+    let (mut tcp, _) = at_rate(10e6);
+    let start = tcp.now;
+    tcp.write(PLENTY);
+    tcp.expect("0..10000");
+    assert_eq!(wake_late(&mut tcp, 5), 20);
+    // The other 4 ms take 20 gaps of 0.8 ms.
+    for _ in 0..20 {
+        assert_eq!(tcp.connection.poll_timeout(), Some(tcp.now + Span::from_micros(800)));
+        assert_eq!(wake_late(&mut tcp, 0), 10);
+    }
+    assert_eq!((tcp.now - start, tcp.connection.sent()), (Span::from_millis(22), 230_000));
+    assert_eq!(tcp.connection.poll_timeout(), Some(tcp.now + Span::from_millis(1)));
+}
+
+#[test]
+fn wake_ups_that_are_all_late_keep_the_rate_with_bursts_as_long_as_their_gaps() {
+    let (mut tcp, _) = at_rate(10e6);
+    tcp.write(PLENTY);
+    tcp.expect("0..10000");
+    assert_eq!(wake_late(&mut tcp, 3), 20);
+    for _ in 0..10 {
+        let before = tcp.now;
+        let segments = wake_late(&mut tcp, 3) as u64;
+        assert!(Span::from_micros(100) * segments <= tcp.now - before + Span::from_millis(1));
+        assert!(Span::from_micros(100) * segments >= tcp.now - before - Span::from_millis(1));
+    }
+}
+
+#[test]
+fn no_more_than_a_quarter_of_a_round_trip_is_made_up_for() {
+    let (mut tcp, _) = at_rate(2e6);
+    tcp.write(PLENTY);
+    tcp.expect("0..2000");
+    assert_eq!(wake_late(&mut tcp, 80), 4);
+    // Two segments for each of 25 ms, less what the first gap has made up, and the usual two bursts.
+    assert_eq!(wake_late(&mut tcp, 80), 48 + 4);
+}
+
+/// A full window of 1,000 segments and no pacer, so a full burst is 20 segments in slow start.
+fn deferring(tso_deferral: bool) -> Script {
+    let config = config(|c| (c.initial_window, c.tso_deferral) = (1000, tso_deferral));
+    let mut tcp = Script::established_with(config, "sackok wscale=7");
+    tcp.fill_window();
+    tcp
+}
+
+#[test]
+fn tso_deferral_waits_for_a_full_burst_or_a_millisecond() {
+    let mut tcp = deferring(true);
+    // Nothing was sent in the last millisecond.
+    tcp.exchange("ack=2000", "1000000..1004000");
+    assert_eq!(
+        tcp.answers((2..=6).map(|n| format!("ack={}", n * 2000))),
+        ". . . . ".to_owned() + &"N".repeat(20)
+    );
+    tcp.receive("ack=14000");
+    tcp.expect_after(1, "1024000..1028000");
+
+    let mut tcp = deferring(false);
+    assert_eq!(tcp.answers(["ack=2000", "ack=4000"]), "NNNN NNNN");
+}
+
+#[test]
+fn tso_deferral_holds_back_no_third_of_a_window_and_no_end_of_a_write() {
+    let mut tcp = Script::established(config(|c| (c.tso_deferral, c.nodelay) = (true, true)));
+    for start in [0, 1000, 2000] {
+        tcp.write(1000);
+        tcp.expect(&format!("{start}..{}", start + 1000));
+    }
+    tcp.write(PLENTY);
+    tcp.expect("3000..10000");
+    tcp.exchange("ack=2000", "10000..14000");
 }

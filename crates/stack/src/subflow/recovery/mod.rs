@@ -151,6 +151,15 @@ impl Recovery {
         self.uses_sack() && self.peer_sack != PeerSack::Missing
     }
 
+    /// The bytes that wait to be retransmitted.
+    pub(super) fn lost(&self) -> u64 {
+        self.board.lost()
+    }
+
+    pub(super) fn last_sent_at(&self) -> Instant {
+        self.last_sent_at
+    }
+
     pub(super) fn holes(&self) -> usize {
         self.board.holes()
     }
