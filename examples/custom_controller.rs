@@ -19,7 +19,7 @@ use longhaul::cc::{
     self, Ack, Algorithm, Congestion, Context, Controller, Definition, Parameter, Response, Rounds,
 };
 use longhaul::{Config, Datapath, Engine, Info, TcpStream};
-use longhaul_lab::{Channel, Loss, Scenario, Workload};
+use longhaul_lab::{Channel, Loss, Scenario, Workload, units};
 use tokio::io::AsyncWriteExt;
 
 /// Grows fast while the path has no queue, and gives back only what it had queued.
@@ -70,6 +70,9 @@ struct Arguments {
     /// Open connections without the consent of the host's firewall
     #[arg(long, requires = "interface")]
     bypass_firewall: bool,
+    /// Send no faster than this, such as 2Gbit
+    #[arg(long, value_name = "RATE", value_parser = units::rate, requires = "interface")]
+    max_rate: Option<f64>,
     /// How many megabytes to send
     #[arg(long, default_value_t = 100)]
     megabytes: u32,
@@ -90,7 +93,11 @@ async fn run() -> Outcome {
     match arguments.interface.zip(arguments.peer) {
         Some((interface, peer)) => {
             let builder = Engine::builder(interface).bypass_firewall(arguments.bypass_firewall);
-            let builder = arguments.datapath.into_iter().fold(builder, longhaul::Builder::datapath);
+            let mut builder =
+                arguments.datapath.into_iter().fold(builder, longhaul::Builder::datapath);
+            if let Some(rate) = arguments.max_rate {
+                builder = builder.max_rate(rate as u64);
+            }
             send(arguments.cc, builder.spawn()?, peer, arguments.megabytes).await
         }
         None => compare([arguments.cc, "cubic".parse()?]),

@@ -23,6 +23,7 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use longhaul::{Cidr, Datapath, Engine, TcpListener, TcpStream};
+use longhaul_lab::units;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -50,6 +51,9 @@ struct Arguments {
     /// Open connections without the consent of the host's firewall
     #[arg(long)]
     bypass_firewall: bool,
+    /// Send no faster than this, such as 2Gbit
+    #[arg(long, value_name = "RATE", value_parser = units::rate)]
+    max_rate: Option<f64>,
     /// The port to listen on; 0 takes any free one
     #[arg(long, value_name = "P")]
     port: u16,
@@ -75,6 +79,9 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     if let Some(address) = arguments.addr {
         builder = builder.address(address);
+    }
+    if let Some(rate) = arguments.max_rate {
+        builder = builder.max_rate(rate as u64);
     }
     let engine = builder.spawn()?;
     match process::until_signalled(&engine, listen(&engine, arguments.port, tls)).await {

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use longhaul::cc::Algorithm;
 use longhaul::{Cidr, Config, Datapath, Engine, Info, MptcpStatus, Shortfall, TcpStream};
+use longhaul_lab::units;
 use recorder::Recorder;
 
 /// How often a transfer is checked for what its algorithm lacks.
@@ -40,6 +41,9 @@ pub(crate) struct Options {
     /// Open connections without the consent of the host's firewall
     #[arg(long)]
     bypass_firewall: bool,
+    /// Send no faster than this, such as 2Gbit
+    #[arg(long, value_name = "RATE", value_parser = units::rate)]
+    max_rate: Option<f64>,
     /// The congestion-control algorithm, with any parameters
     #[arg(long, value_name = "NAME", default_value_t)]
     cc: Algorithm,
@@ -90,6 +94,9 @@ impl Options {
         }
         if let Some(gateway) = self.gateway {
             builder = builder.gateway(gateway);
+        }
+        if let Some(rate) = self.max_rate {
+            builder = builder.max_rate(rate as u64);
         }
         if self.pcap.is_some() {
             let recorder = recorder.clone();

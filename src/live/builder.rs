@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use longhaul_netdev::{Claim, Datapath, Interface, Traffic};
 use longhaul_stack::wire::Mac;
-use longhaul_stack::{Capture, Cidr, Direction, HostConfig, Instant};
+use longhaul_stack::{Capture, Cidr, Direction, HostConfig, Instant, SharedCap, validate_rate};
 use tokio::runtime;
 
 use super::clock::Monotonic;
@@ -39,6 +39,7 @@ pub struct Builder {
     max_fin_wait: Option<usize>,
     device: Settings,
     memory_budget: Option<u64>,
+    max_rate: Option<u64>,
     pace: Pace,
     capture: Option<Arc<Mutex<Capture>>>,
 }
@@ -59,6 +60,7 @@ impl Engine {
             max_fin_wait: None,
             device: Settings::default(),
             memory_budget: None,
+            max_rate: None,
             pace: Pace::default(),
             capture: None,
         }
@@ -163,6 +165,14 @@ impl Builder {
         self
     }
 
+    /// Caps what all streams together send, on all cores, in bits per second. It is counted as
+    /// [`Config::max_rate`](crate::Config::max_rate) is, and busy streams share it evenly.
+    /// Default: no cap.
+    pub fn max_rate(mut self, bits_per_second: u64) -> Self {
+        self.max_rate = Some(bits_per_second);
+        self
+    }
+
     /// Spins instead of sleeping, which spends a core to cut latency.
     pub fn busy_poll(mut self, spin: bool) -> Self {
         self.pace.busy_poll = spin;
@@ -238,6 +248,7 @@ impl Builder {
     }
 
     fn check(&self) -> io::Result<()> {
+        validate_rate(self.max_rate)?;
         if self.addresses.is_empty() && !self.gateways.is_empty() {
             return Err(invalid(
                 "a gateway needs an address of the stack's own; give one too, or leave the \
@@ -277,6 +288,7 @@ impl Builder {
         host.max_lingering = self.max_lingering.unwrap_or(host.max_lingering);
         host.max_fin_wait = self.max_fin_wait.unwrap_or(host.max_fin_wait);
         host.memory_budget = self.memory_budget.unwrap_or(host.memory_budget) / engines as u64;
+        host.max_rate = self.max_rate.map(SharedCap::new).transpose()?;
         Ok(Plan {
             datapath,
             claims,

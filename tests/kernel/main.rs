@@ -22,6 +22,7 @@ mod nic;
 mod offload;
 mod paths;
 mod pattern;
+mod rate_cap;
 mod sockets;
 
 use std::env;

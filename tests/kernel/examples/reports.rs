@@ -27,6 +27,16 @@ fn a_report_names_what_ran_beside_what_was_asked_for() {
     assert_says(&report, "; odctcp without ECN;");
 }
 
+/// A slow machine only lowers the rate.
+#[test]
+fn a_capped_sender_reports_no_more_than_its_cap() {
+    require_root!();
+    let network = Network::pair();
+    let (sender, stream) = send_to_kernel(&network, "--bytes 1000000 --max-rate 10Mbit");
+    assert_eq!(drain(stream), Ok(1_000_000));
+    assert!(sender.outcome().unwrap()["goodput_bps"].as_f64().unwrap() < 10e6);
+}
+
 #[test]
 fn the_report_says_which_kind_of_ecn_ran() {
     require_root!();

@@ -7,6 +7,7 @@ use clap::ArgGroup;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use longhaul::cc::Algorithm;
 use longhaul::{Cidr, Datapath};
+use longhaul_lab::units;
 
 use super::parameters::{LONGEST_TEST, MOST_STREAMS, Parameters};
 
@@ -39,6 +40,9 @@ pub(crate) struct Perf {
     /// Open connections without the consent of the host's firewall.
     #[arg(long)]
     pub(super) bypass_firewall: bool,
+    /// Cap what this side sends on all connections together, such as 2Gbit.
+    #[arg(long, value_name = "RATE", value_parser = units::rate)]
+    pub(super) max_rate: Option<f64>,
     /// Run a test against this server.
     #[arg(short, long, value_name = "HOST", group = "role")]
     pub(super) client: Option<String>,
@@ -101,9 +105,11 @@ pub(crate) fn refuse_unsupported(error: clap::Error) -> clap::Error {
     let Some(flag) = flags.find(|flag| flag.split('/').any(|form| form == given)) else {
         return error;
     };
-    let message = format!(
-        "iperf3's {flag} is not supported; leave it out (`longhaul perf --help` lists what is)\n"
-    );
+    let cure = match flag {
+        "-b/--bitrate" | "--bandwidth" | "--fq-rate" => "cap the sending side with --max-rate",
+        _ => "leave it out (`longhaul perf --help` lists what is)",
+    };
+    let message = format!("iperf3's {flag} is not supported; {cure}\n");
     clap::Error::raw(ErrorKind::UnknownArgument, message)
 }
 

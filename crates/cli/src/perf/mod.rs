@@ -90,6 +90,7 @@ impl Perf {
     fn engine(&self) -> Result<Engine> {
         let builder = builder(&self.iface, self.addr, self.gateway);
         let builder = self.datapath.into_iter().fold(builder, longhaul::Builder::datapath);
+        let builder = self.max_rate.into_iter().fold(builder, |it, rate| it.max_rate(rate as u64));
         Ok(builder.bypass_firewall(self.bypass_firewall).spawn()?)
     }
 }

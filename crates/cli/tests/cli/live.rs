@@ -47,7 +47,7 @@ fn predicts_100_mbit_at_100_ms_with_loss() {
 fn cubic_shares_a_bottleneck_with_the_kernels() {
     require_root!();
     let path = "--rate 100Mbit --rtt 20ms --buffer 1bdp";
-    let flows = [(Stack::Longhaul("cubic"), Stack::Kernel), (Stack::Kernel, Stack::Kernel)];
+    let flows = [(Stack::Deferring, Stack::Kernel), (Stack::Kernel, Stack::Kernel)];
     let [ours, kernels] = measure(path, flows, 10, 45);
     println!("{path}: Longhaul {:.2} Mb/s, kernel {:.2} Mb/s", ours / 1e6, kernels / 1e6);
     assert!(ours.max(kernels) <= 1.5 * ours.min(kernels));
@@ -84,6 +84,8 @@ fn assert_predicted(path: &str, seconds: u64) {
 #[derive(Clone, Copy)]
 enum Stack {
     Longhaul(&'static str),
+    /// CUBIC with `tso_deferral`.
+    Deferring,
     /// With CUBIC, and `tcp_ecn=1` if the path marks.
     Kernel,
 }
@@ -128,10 +130,21 @@ fn measure<const N: usize>(path: &str, flows: [(Stack, Stack); N], from: u64, to
     goodputs
 }
 
-fn engine(end: &End, algorithm: &str) -> (Engine, Config) {
-    let mut config = Config::default();
-    config.algorithm = algorithm.parse().unwrap();
-    (end.run(|| Engine::builder(INTERFACE).spawn_thread(None)).unwrap(), config)
+impl Stack {
+    /// None for the kernel.
+    fn config(self) -> Option<Config> {
+        let mut config = Config::default();
+        match self {
+            Self::Longhaul(algorithm) => config.algorithm = algorithm.parse().unwrap(),
+            Self::Deferring => config.tso_deferral = true,
+            Self::Kernel => return None,
+        }
+        Some(config)
+    }
+}
+
+fn engine(end: &End) -> Engine {
+    end.run(|| Engine::builder(INTERFACE).spawn_thread(None)).unwrap()
 }
 
 fn receive(
@@ -146,7 +159,7 @@ fn receive(
         length > 0
     };
     let mut buffer = vec![0; CHUNK];
-    let Stack::Longhaul(algorithm) = stack else {
+    let Some(config) = stack.config() else {
         let listener = end.run(|| net::TcpListener::bind(address)).unwrap();
         thread::spawn(move || {
             let mut stream = listener.accept().unwrap().0;
@@ -154,7 +167,7 @@ fn receive(
         });
         return None;
     };
-    let (engine, config) = engine(end, algorithm);
+    let engine = engine(end);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let listener = runtime.block_on(TcpListener::bind_with(&engine, address, config)).unwrap();
     engine.spawn(async move {
@@ -167,7 +180,7 @@ fn receive(
 /// Gets a sender ready, and gives what starts it.
 fn sender(end: &End, stack: Stack, address: SocketAddr) -> Box<dyn FnOnce() -> Option<Engine>> {
     let zeros = vec![0; CHUNK];
-    let Stack::Longhaul(algorithm) = stack else {
+    let Some(config) = stack.config() else {
         end.shell(&format!("ip route add {} dev {INTERFACE} congctl cubic", address.ip()));
         let end = end.clone();
         return Box::new(move || {
@@ -179,7 +192,7 @@ fn sender(end: &End, stack: Stack, address: SocketAddr) -> Box<dyn FnOnce() -> O
             None
         });
     };
-    let (engine, config) = engine(end, algorithm);
+    let engine = engine(end);
     Box::new(move || {
         let handle = engine.clone();
         engine.spawn(async move {

@@ -76,6 +76,18 @@ fn the_client_works_with_iperf3s_server() {
     }
 }
 
+/// A slow machine only lowers the rate.
+#[test]
+fn max_rate_caps_all_connections_together() {
+    require_root!();
+    let network = Network::pair();
+    let _server = Running::iperf3_server(&network.right, "-1");
+    let run = |flags| run_in(&network.left, client(&network, flags));
+    assert_says(&failure(run("--max-rate 10bit")), "give at least 1000");
+    let report = json(&succeeded(run("-n 1M -P 4 --max-rate 10Mbit -J")));
+    assert!(number(&report["end"]["sum_received"]["bits_per_second"]) < 10e6, "{report:#}");
+}
+
 #[test]
 fn both_summaries_name_the_data_path() {
     require_root!();

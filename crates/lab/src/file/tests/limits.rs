@@ -89,4 +89,8 @@ fn limits_have_units() {
         "is 800h; expected 1µs to 720h",
     );
     assert_refused(&format!("{BASE}tcp.max_burst = 0"), "flow.1.tcp.max_burst", "65535 segments");
+    assert_refused(&format!("{BASE}tcp.max_rate = \"1bit\""), "flow.1.tcp.max_rate", "1 kbit/s");
+    let segment_size = |size| format!("{BASE}tcp.max_segment_size = {size}");
+    assert_refused(&segment_size(63), "flow.1.tcp.max_segment_size", "64 to 65535 bytes");
+    assert_refused(&segment_size(70_000), "flow.1.tcp.max_segment_size", "at most 65535");
 }
