@@ -74,36 +74,10 @@ fn classic_ecn_replaces_loss() {
     }
 }
 
-/// Linux's CUBIC defers small bursts, and is not paced. A full queue drops the larger bursts.
-#[test]
-fn tso_deferral_evens_the_shares_beside_a_sender_like_linux() {
-    for seed in 1..=4 {
-        for access in [None, Some(1e9), Some(10e9)] {
-            let [plain, deferring] = [false, true].map(|tso_deferral| {
-                let (mut ours, mut linux) = (flows("cubic", 1), flows("cubic", 1));
-                ours.sender.tso_deferral = tso_deferral;
-                (linux.sender.tso_deferral, linux.sender.pacing) = (true, false);
-                let mut p = Path::new(100.0, 20.0, Buffer::Bdp(1.0), [ours, linux]).0;
-                if access.is_some() {
-                    if access == Some(1e9) {
-                        p.workloads[1].sender.tso_deferral = false;
-                    } else {
-                        p.workloads[1].sender.pacing = true;
-                    }
-                }
-                (p.duration, p.warmup) = (crate::seconds(60.0), crate::seconds(20.0));
-                let outcome = longhaul_lab::run(&p, seed).unwrap();
-                outcome.workloads[0].goodput_bps / outcome.workloads[1].goodput_bps
-            });
-            println!("{seed} {access:?} {plain:.2} {deferring:.2}");
-        }
-    }
-}
-
 #[test]
 fn a_rate_cap_counts_the_headers_of_capped_segments() {
     let mut flow = flows("cubic", 1);
     (flow.sender.max_rate, flow.receiver.max_segment_size) = (Some(10_000_000), Some(512));
     let outcome = Path::new(100.0, 20.0, Buffer::Bdp(1.0), [flow]).run(6.0);
-    crate::assert_about("goodput", outcome.goodput_bps, 10e6 * 500.0 / 552.0, 0.005);
+    assert_about("goodput", outcome.goodput_bps, 10e6 * 500.0 / 552.0, 0.005);
 }

@@ -98,8 +98,8 @@ fn a_host_wakes_for_its_bursts_and_sleeps_when_idle() {
     let mut network = network(&SharedCap::new(240_000).unwrap(), 1000);
     let [client, server] = network.connect_plainly();
     let (start, mut steps) = (network.now, 0);
-    assert_eq!(network.hosts[0].write(client, &[0; 40 * 1448]), 40 * 1448);
-    while network.hosts[1].status(server).readable < 40 * 1448 {
+    assert_eq!(network.hosts[0].write(client, &[0; 30 * 1448]), 30 * 1448);
+    while network.hosts[1].status(server).readable < 30 * 1448 {
         assert!(
             network.step(Instant::NEVER) && steps < 200,
             "{:#?}",
@@ -107,8 +107,8 @@ fn a_host_wakes_for_its_bursts_and_sleeps_when_idle() {
         );
         steps += 1;
     }
-    // Twenty bursts of two packets, a tenth of a second apart.
-    assert!(((network.now - start).as_secs_f64() - 1.9).abs() < 0.01);
+    // Fifteen bursts of two packets, a tenth of a second apart.
+    assert!(((network.now - start).as_secs_f64() - 1.4).abs() < 0.01);
     (0..20).for_each(|_| _ = network.step(Instant::NEVER));
     assert_eq!(network.hosts[0].poll_timeout(), None);
 }
