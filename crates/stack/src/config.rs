@@ -39,8 +39,8 @@ pub struct Config {
     /// millisecond at the pacing rate. 1 turns batching off. Default: 64.
     pub max_burst: u32,
     /// Hold new data back for up to a millisecond until the windows allow a full burst, as Linux
-    /// does. That evens the shares beside Linux's flows at a full drop-tail queue, and costs
-    /// throughput where the buffer is tiny. Default: off.
+    /// does. A full drop-tail queue favours small bursts, so this is for sharing one with Linux's
+    /// flows. Default: off.
     pub tso_deferral: bool,
     /// A cap on the sending rate over all subflows, in bits per second, from 1,000. It counts the IP
     /// packets that carry data, retransmissions included, and never delays an ACK. Default: none.

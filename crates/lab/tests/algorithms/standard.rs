@@ -74,6 +74,16 @@ fn classic_ecn_replaces_loss() {
     }
 }
 
+/// A deferred window must count as full, or it would stop growing.
+#[test]
+fn tso_deferral_leaves_cubic_its_sawtooth_and_the_link_full() {
+    let mut flow = flows("cubic", 1);
+    flow.sender.tso_deferral = true;
+    let outcome = Path::new(100.0, 20.0, Buffer::Bdp(1.0), [flow]).run(30.0);
+    assert_in("utilisation", outcome.utilization, 0.99..);
+    assert_about("kept at a cut", Tooth::last(&outcome).kept(), 0.7, 0.05);
+}
+
 #[test]
 fn a_rate_cap_counts_the_headers_of_capped_segments() {
     let mut flow = flows("cubic", 1);

@@ -35,6 +35,11 @@ impl Schedule {
     }
 
     #[inline]
+    pub(crate) fn drop_credit(&mut self) {
+        self.credit = 0;
+    }
+
+    #[inline]
     pub(crate) fn hold_until(&mut self, time: Instant) {
         self.next_burst = self.next_burst.max(time);
     }

@@ -27,9 +27,14 @@ impl Default for Pacer {
 impl Pacer {
     /// Nothing is ready, so the time that passes earns no credit.
     #[inline]
-    pub(super) fn on_idle(&mut self) {
+    pub(super) fn on_idle(&mut self, control: &Control<'_>) {
         self.deadline = Instant::NEVER;
         self.schedule.set_backlogged(false);
+        // Old credit would let a later flight leave unpaced. One of several subflows keeps it: it has
+        // waited for the others, and the connection's pacer still spaces its bursts.
+        if control.congestion.flows.len() == 1 {
+            self.schedule.drop_credit();
+        }
     }
 
     #[inline]
@@ -134,7 +139,7 @@ impl Subflow {
             if room <= usable {
                 self.recovery.note_window_full();
             }
-            self.pacer.on_idle();
+            self.pacer.on_idle(control);
             self.pacer.deadline = until;
         }
         defers

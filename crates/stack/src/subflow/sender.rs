@@ -53,7 +53,7 @@ impl Subflow {
         let has_new = self.fin.is_none() && (source.unsent() > 0 || source.is_closed());
         if !has_new && self.recovery.is_idle() {
             self.recovery.note_application_limited(control.cwnd());
-            self.pacer.on_idle();
+            self.pacer.on_idle(control);
             return None;
         }
         if let Some(forced) = self.recovery.take_forced()
@@ -66,7 +66,7 @@ impl Subflow {
         let mss = self.mss();
         if room < mss && room < source.unsent() {
             self.recovery.note_window_full();
-            self.pacer.on_idle();
+            self.pacer.on_idle(control);
             return None;
         }
 
@@ -90,7 +90,7 @@ impl Subflow {
             }),
         };
         let Some(range) = chosen else {
-            self.pacer.on_idle();
+            self.pacer.on_idle(control);
             return None;
         };
         Some((self.paced_range(control, source, range, room)?, rate))
