@@ -43,6 +43,9 @@ pub(crate) struct Harm {
     pub(crate) ack_met_full_backlog: bool,
     /// It was lost, or the backlog can have been full.
     pub(crate) last_syn_found_no_room: bool,
+    /// What the client sent after its SYN: how many were lost, and whether any arrived.
+    pub(crate) client_acks_lost: u64,
+    pub(crate) client_ack_arrived: bool,
     pub(crate) timestamps_stripped: bool,
     /// After the first SYN, from the client and from the server.
     pub(crate) mptcp_stripped: [bool; 2],
@@ -164,6 +167,8 @@ impl<'a> Ledger<'a> {
         let harm = &mut self.flows[label.flow];
         harm.lost += 1;
         harm.last_syn_found_no_room |= label.opens;
+        let to_server = self.plan.flows[label.flow].hosts[1] == packet.to;
+        harm.client_acks_lost += u64::from(to_server && !label.opens);
         harm.missed_since_reset += u64::from(harm.reset_sent);
     }
 
@@ -193,6 +198,7 @@ impl<'a> Ledger<'a> {
             }
         } else {
             harm.ack_met_full_backlog |= is_full;
+            harm.client_ack_arrived = true;
         }
     }
 

@@ -122,6 +122,7 @@ impl Case<'_> {
             Some(Outcome::Stalled) if self.missed_the_peers_death() || self.lost_its_cookie() => {
                 Ok(())
             }
+            Some(Outcome::Stalled) | None if self.no_ack_found_room() => Ok(()),
             Some(Outcome::Stalled) => Err("stalled"),
             None if self.is_cut_off() || self.lost_its_mappings() || self.peer_is_dead() => Ok(()),
             // Whether that is right is the client's case.
@@ -183,6 +184,17 @@ impl Case<'_> {
     /// Clients that started together repeat their SYNs together, and can overflow a queue each time.
     fn found_no_room(&self) -> bool {
         self.harm.last_syn_found_no_room && self.this.let_go_at() >= self.connect_deadline
+    }
+
+    /// The answers to a server's SYN-ACKs keep step with those SYNs too. A client that has nothing to
+    /// send never learns that the server gave up.
+    fn no_ack_found_room(&self) -> bool {
+        /// As many as fit in the default `connect_timeout`.
+        const SYN_ACKS: u64 = 8;
+        let client = if self.is_client { self.this } else { self.peer };
+        self.harm.client_acks_lost >= SYN_ACKS
+            && !self.harm.client_ack_arrived
+            && client.written == 0
     }
 
     fn deserves_a_reset(&self) -> bool {
