@@ -31,15 +31,16 @@ fn a_running_stream_is_capped_and_freed() {
     scenario(Network::pair, async |network| {
         let (_engine, mut ours, mut theirs) = connected(network).await;
         assert_fails(ours.set_max_rate(Some(999)), ErrorKind::InvalidInput, "at least 1000");
-        ours.set_max_rate(Some(8_000_000)).unwrap();
-        let start = Instant::now();
-        transfer(&mut ours, &mut theirs, 500_000).await;
-        assert!(start.elapsed() > Duration::from_millis(500), "{:?}", start.elapsed());
 
-        // At this cap the rest would take minutes, which is beyond the scenario's patience.
+        // At this cap this would take minutes, which is beyond the scenario's patience.
         ours.set_max_rate(Some(1000)).unwrap();
         ours.write_all(&[0; 30_000]).await.unwrap();
         ours.set_max_rate(None).unwrap();
         theirs.read_exact(&mut [0; 30_000]).await.unwrap();
+
+        ours.set_max_rate(Some(8_000_000)).unwrap();
+        let start = Instant::now();
+        transfer(&mut ours, &mut theirs, 500_000).await;
+        assert!(start.elapsed() > Duration::from_millis(500), "{:?}", start.elapsed());
     });
 }
