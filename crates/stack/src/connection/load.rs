@@ -36,11 +36,11 @@ impl Connection {
     /// Returns whether there was any.
     #[cold]
     pub(crate) fn retract_window(&mut self) -> bool {
-        let retracted = self.incoming.retract();
+        let mut retracted = self.incoming.retract();
         match self.multipath_mut() {
             // A subflow keeps its edge: what the stream lacks may be reinjected far along it.
             Some(multipath) => multipath.wake_all(),
-            None => self.subflows[0].retract_window(self.incoming.window()),
+            None => retracted |= self.subflows[0].retract_window(self.incoming.window()),
         }
         retracted
     }

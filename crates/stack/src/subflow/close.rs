@@ -27,21 +27,26 @@ impl Subflow {
         };
     }
 
-    /// Only a reset at exactly the next sequence number is accepted (RFC 5961, 3.2). Returns
-    /// whether this one gets a challenge ACK instead.
+    /// Only a reset at an exact sequence number is accepted (RFC 5961, 3.2). Returns whether this
+    /// one gets a challenge ACK instead.
     pub(super) fn handle_reset(&mut self, seq: i64) -> bool {
-        // A reset must not cut TIME-WAIT short (RFC 1337, 3).
-        if self.state == State::TimeWait || !self.receiver.accepts(seq, 0) {
+        if self.state == State::TimeWait {
+            // A reset must not cut TIME-WAIT short (RFC 1337, 3), but for that of a new client on
+            // this port, who would be locked out until the end.
+            if self.liveness.syn_challenged && seq == self.receiver.rcv_nxt() as i64 {
+                self.state = State::Closed;
+            }
             return false;
         }
-        let exact = seq == self.receiver.rcv_nxt() as i64;
+        let exact = self.receiver.expects_reset_at(seq);
         if exact {
             self.fail(if self.state.is_opening() { Failure::Refused } else { Failure::Reset });
         }
-        !exact
+        !exact && self.receiver.accepts(seq, 0)
     }
 
-    /// RFC 9293, 3.10.5.
+    /// RFC 9293, 3.10.5, but with a reset in CLOSING and LAST-ACK too: the peer may still be
+    /// waiting for our data.
     pub(crate) fn abort(&mut self) {
         match self.state {
             State::Closed => {}

@@ -1,6 +1,6 @@
 //! Active, passive and simultaneous open, and the options that they negotiate (RFC 9293, 3.5).
 
-use longhaul_cc::{Flow, Instant, LossDetection};
+use longhaul_cc::{Flow, Instant, LossDetection, Span};
 
 use super::{
     Control, EchoRtt, Ecn, Liveness, Pacer, PeerWindow, PendingControl, Receiver, Recovery,
@@ -13,6 +13,8 @@ const MIN_MSS: u16 = 64;
 const DEFAULT_MSS_IPV4: u16 = 536;
 const DEFAULT_MSS_IPV6: u16 = 1220;
 const MAX_WINDOW_SCALE: u8 = 14;
+/// How soon a SYN follows the reset with which we cleared the peer's old connection.
+const EARLY_RETRY: Span = Span::from_millis(10);
 
 #[derive(Debug)]
 pub(super) struct Handshake {
@@ -98,7 +100,8 @@ impl Subflow {
             None => (self.handshake.window_scaling, self.receiver.scale) = (false, 0),
         }
         let handshake = &mut self.handshake;
-        handshake.peer_mss = syn.mss.unwrap_or(handshake.peer_mss).max(MIN_MSS);
+        handshake.peer_mss =
+            syn.mss.filter(|&mss| mss > 0).unwrap_or(handshake.peer_mss).max(MIN_MSS);
         // The MSS option does not count options (RFC 6691, 2).
         let mss = handshake.peer_mss.min(handshake.local_mss);
         self.recovery.mss = u64::from(mss) - u64::from(self.data_options_len());
@@ -109,6 +112,11 @@ impl Subflow {
         let has_ack = header.flags.contains(Flags::ACK);
         if has_ack && header.ack != self.space.number(0) {
             self.reject_ack(control.now, header);
+            // Only once, so that forged ACKs cannot multiply our SYNs.
+            let handshake = &mut self.handshake;
+            if self.pending.reset.is_some() && handshake.transmissions == handshake.timeouts + 1 {
+                handshake.retry_at = handshake.retry_at.min(control.now + EARLY_RETRY);
+            }
         } else if header.flags.contains(Flags::RST) {
             if has_ack {
                 self.fail(Failure::Refused);
@@ -240,9 +248,13 @@ impl Subflow {
         if control.now - self.handshake.started >= control.config.connect_timeout.into() {
             self.fail(self.timeout_failure());
         } else if control.now >= self.handshake.retry_at {
-            self.handshake.retry_at = Instant::NEVER;
+            let is_early =
+                self.handshake.retry_at < self.handshake.sent_at + self.recovery.rtt.rto();
+            (self.handshake.retry_at, self.handshake.send) = (Instant::NEVER, true);
+            if is_early {
+                return;
+            }
             self.handshake.timeouts += 1;
-            self.handshake.send = true;
             self.recovery.rtt.back_off();
         }
     }

@@ -9,6 +9,9 @@ use super::{Control, Subflow};
 use crate::{Flags, Header, Placement, SackBlocks, Segment, State};
 
 const MAX_ACK_DELAY: Span = Span::from_millis(499);
+/// How far a timestamp may lag, in the peer's ticks, as in Linux. Sequence numbers cannot wrap in
+/// that time, and segments that cross a tick are often reordered.
+const PAWS_TOLERANCE: u32 = 1;
 
 impl Subflow {
     /// Returns where the payload belongs, in the subflow's own offsets.
@@ -35,7 +38,7 @@ impl Subflow {
             }
             _ => {}
         }
-        let seq = self.receiver.space.offset(header.seq, self.receiver.rcv_nxt());
+        let mut seq = self.receiver.space.offset(header.seq, self.receiver.rcv_nxt());
         if header.flags.intersects(Flags::RST | Flags::SYN) {
             self.handle_reset_or_syn(control, seq, header);
             return None;
@@ -44,15 +47,14 @@ impl Subflow {
         // RFC 7323, 3.2 would have a segment without timestamps dropped, but some peers and
         // middleboxes do send them, and the connection would hang.
         let timestamps = header.timestamps.filter(|_| self.timestamps.enabled);
-        let stale = timestamps.is_some_and(|ts| self.timestamps.is_stale(control.now, ts.value));
-        if stale || !self.receiver.accepts(seq, segment.len + header.control_len()) {
-            self.answer_unacceptable(control.now, seq, segment);
-            return None;
+        let lag = timestamps.map_or(0, |ts| self.timestamps.lag(control.now, ts.value));
+        if lag > PAWS_TOLERANCE || !self.receiver.accepts(seq, segment.len + header.control_len()) {
+            seq = self.admit_for_ack(control.now, seq, segment, lag)?;
         }
         if !header.flags.contains(Flags::ACK)
             || (self.state == State::SynReceived
                 && !self.complete_handshake(control, header, segment.len))
-            || !self.handle_ack(control, seq, segment)
+            || !self.handle_ack(control, seq, segment, lag)
         {
             return None;
         }
@@ -60,7 +62,10 @@ impl Subflow {
             self.note_ecn(control, segment);
         }
         // RFC 7323, 4.3.
-        if let Some(timestamps) = timestamps.filter(|_| seq <= self.receiver.last_ack_sent as i64) {
+        if let Some(timestamps) = timestamps
+            && lag == 0
+            && seq <= self.receiver.last_ack_sent as i64
+        {
             self.timestamps.remember(control.now, timestamps.value);
         }
         Some(seq)
@@ -79,11 +84,46 @@ impl Subflow {
                 self.reflect_again(header);
             }
             // RFC 5961, 4.2.
+            self.liveness.syn_challenged = self.state == State::TimeWait;
             self.challenge(control.now);
         }
     }
 
+    /// A segment has failed PAWS or the sequence check. If its acknowledgment counts all the same,
+    /// returns the offset to take it at. Its payload is never new.
     #[cold]
+    fn admit_for_ack(
+        &mut self,
+        now: Instant,
+        seq: i64,
+        segment: &Segment,
+        lag: u32,
+    ) -> Option<i64> {
+        let header = &segment.header;
+        let len = segment.len + header.control_len();
+        let (rcv_nxt, snd_una) = (self.receiver.rcv_nxt() as i64, self.recovery.snd_una());
+        // The peer's clock is taken to tick like ours.
+        let is_recent = lag <= PAWS_TOLERANCE
+            || (len == 0 && Span::from_millis(lag.into()) <= self.recovery.rtt.rto());
+        let may_count = is_recent && !self.state.is_opening();
+        // BSD does not bring its ACKs back into the window, and they may free the memory we lack.
+        if may_count && len == 0 && self.receiver.may_be_snd_nxt(seq) {
+            return Some(rcv_nxt);
+        }
+        let end = seq + i64::from(len);
+        // An overtaken ACK needs no answer, unless it may be a probe.
+        let is_overtaken = (self.receiver.last_ack_sent as i64..=rcv_nxt).contains(&seq);
+        if may_count && len == 0 && is_overtaken && seq != rcv_nxt - 1 {
+            return Some(seq);
+        }
+        self.answer_unacceptable(now, seq, segment);
+        // As in FreeBSD. If both ends have missed ACKs and then seen the window shrink, each puts its
+        // ACKs below the other's RCV.NXT, and they would answer each other for ever.
+        let oldest = (rcv_nxt - i64::from(self.receiver.max_window) - 1).max(0);
+        let is_news = self.space.offset(header.ack, snd_una) > snd_una as i64;
+        (may_count && is_news && (oldest..=rcv_nxt).contains(&end)).then_some(seq)
+    }
+
     fn answer_unacceptable(&mut self, now: Instant, seq: i64, segment: &Segment) {
         let fin = segment.header.flags.contains(Flags::FIN);
         let next = self.receiver.rcv_nxt() as i64;
@@ -111,7 +151,13 @@ impl Subflow {
 
     /// Returns false if the acknowledgment is impossible, and the segment must be dropped.
     #[inline]
-    fn handle_ack(&mut self, control: &mut Control<'_>, seq: i64, segment: &Segment) -> bool {
+    fn handle_ack(
+        &mut self,
+        control: &mut Control<'_>,
+        seq: i64,
+        segment: &Segment,
+        lag: u32,
+    ) -> bool {
         let header = &segment.header;
         let (snd_una, snd_nxt) = (self.recovery.snd_una(), self.recovery.snd_nxt());
         let ack = self.space.offset(header.ack, snd_una);
@@ -123,6 +169,9 @@ impl Subflow {
         }
         let ack = ack as u64;
         if self.state != State::TimeWait {
+            if segment.len > 0 && control.now - self.liveness.last_heard > self.recovery.rtt.rto() {
+                self.receiver.on_end_of_pause();
+            }
             self.liveness.heard(control.now);
         }
 
@@ -133,8 +182,14 @@ impl Subflow {
             && window == self.peer_window.size
             && !self.may_be_ack_of_acks(control, header)
             && !header.mptcp.is_signal();
-        if ack >= snd_una {
+        if ack > snd_una {
             self.peer_window.update(seq, ack, window);
+        } else if ack == snd_una && lag <= PAWS_TOLERANCE {
+            let edge = self.peer_window.edge;
+            self.peer_window.update(seq, ack, window);
+            if self.peer_window.edge > edge {
+                self.on_window_opened(control, edge);
+            }
         }
         if snd_una < snd_nxt || !header.sack.is_empty() || self.recovery.is_tail_probe_outstanding()
         {
@@ -210,6 +265,11 @@ impl Subflow {
             });
             let delay = Span::from(control.config.ack_delay).min(MAX_ACK_DELAY);
             self.receiver.schedule_ack(control.now, segment.count, delay);
+            // The peer's full segments may be somewhat smaller than ours.
+            if segment.header.flags.contains(Flags::PSH) || u64::from(segment.len) < self.mss() / 2
+            {
+                self.receiver.on_end_of_write(self.recovery.snd_nxt());
+            }
         }
         if segment.header.flags.contains(Flags::FIN) {
             self.receiver.note_fin(seq + i64::from(segment.len));

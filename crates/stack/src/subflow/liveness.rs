@@ -19,6 +19,8 @@ pub(super) struct Liveness {
     challenges: u8,
     challenge_period_end: Instant,
     pub(super) challenges_withheld: u32,
+    /// A SYN has met TIME-WAIT and was challenged, so its sender's reset is to be expected.
+    pub(super) syn_challenged: bool,
     /// The latest soft error of the present wait.
     pub(super) error: Option<PathError>,
 }
@@ -33,6 +35,7 @@ impl Liveness {
             challenges: 0,
             challenge_period_end: now,
             challenges_withheld: 0,
+            syn_challenged: false,
             error: None,
         }
     }

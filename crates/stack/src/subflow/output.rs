@@ -111,19 +111,19 @@ impl Subflow {
             timestamps: self.timestamps.option(self.recovery.timestamp_time(control.now)),
             ..Header::default()
         };
-        self.receiver.stamp(&mut header, rcv_wnd);
+        // Keeping the edge overdraws the buffer, which a fixed size forbids. MPTCP's window counts
+        // from the data ACK, so a subflow has no edge of its own to keep.
+        let keeps_edge = control.config.receive_buffer.is_none() && self.reserved_on_acks == 0;
+        self.receiver.stamp(&mut header, rcv_wnd, keeps_edge);
         self.ecn.stamp(&mut header, control.policy(), new_data);
         header
     }
 
-    /// SND.NXT, or the window's edge if the peer has shrunk it below that. An edge that scaling
-    /// merely rounded down does not count: the peer takes data beyond it (RFC 7323, 2.4), and would
-    /// then drop our acknowledgments as old.
+    /// SND.NXT, or the window's edge if the peer has shrunk it below that.
     #[inline]
     pub(super) fn acceptable_offset(&self) -> u64 {
-        let snd_nxt = self.recovery.snd_nxt();
-        if self.sent() < self.peer_window.edge + self.peer_window.scaled(1) {
-            return snd_nxt;
+        if !self.is_window_shrunk() {
+            return self.recovery.snd_nxt();
         }
         self.peer_window.edge.max(self.recovery.snd_una())
     }

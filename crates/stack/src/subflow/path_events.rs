@@ -20,11 +20,21 @@ impl Subflow {
         }
         match report {
             PathReport::TooBig(mtu) => self.on_too_big(control, mtu),
-            // Once the peer has answered, every error counts as soft (RFC 5927, 5.2).
-            PathReport::Error(error) if error.is_hard() && self.state.is_opening() => {
+            // Any error ends a connect, so that the next address can be tried (RFC 5461, 4.1). Once
+            // the handshake is over, every error counts as soft (RFC 5927, 5.2).
+            PathReport::Error(error)
+                if self.state == State::SynSent || (error.is_hard() && self.state.is_opening()) =>
+            {
                 self.fail(Failure::Unreachable(error));
             }
-            PathReport::Error(error) => self.note_path_error(error),
+            PathReport::Error(error) => {
+                self.note_path_error(error);
+                if matches!(error, PathError::NetworkUnreachable | PathError::HostUnreachable)
+                    && seq == self.space.number(self.recovery.snd_una())
+                {
+                    self.recovery.on_unreachable(control.now);
+                }
+            }
         }
         true
     }
@@ -66,6 +76,11 @@ impl Subflow {
                     && (self.liveness.keepalives > 1 || self.liveness.waiting_since < now)
             }
         }
+    }
+
+    /// Whether the SYN-ACK is due again because the last had no answer.
+    pub(crate) fn is_repeating_syn_ack(&self) -> bool {
+        self.state == State::SynReceived && self.handshake.send && self.handshake.timeouts > 0
     }
 
     fn is_in_flight(&self, seq: u32) -> bool {

@@ -108,11 +108,15 @@ impl Subflow {
     /// The oldest data has timed out twice or more, perhaps for its size (RFC 4821, 7.7).
     pub(super) fn suspect_black_hole(&mut self, control: &mut Control<'_>) {
         self.recovery.resend_all(control);
-        if !self.handshake.detects_black_holes || self.peer_window.size == 0 {
+        // A closed window explains the timeouts only while the peer answers.
+        let is_refused =
+            self.peer_window.size == 0 && self.liveness.waiting_since == Instant::NEVER;
+        if !self.handshake.detects_black_holes || is_refused {
             return;
         }
         let (size, snd_una) = (self.packet_size(), self.recovery.snd_una());
-        let unused = self.mss().saturating_sub(self.sent().saturating_sub(snd_una));
+        let resent = self.forced_len(snd_una).min(self.sent().saturating_sub(snd_una));
+        let unused = self.mss() - resent;
         let smaller = self.fallbacks().iter().find(|&&mtu| u64::from(mtu) + unused < size.into());
         let Some(&mtu) = smaller else { return };
         // An outage looks the same, so the first probe is of the size that was in use before.

@@ -2,6 +2,8 @@
 
 use longhaul_cc::Instant;
 
+use super::{Control, Subflow};
+
 #[derive(Debug)]
 pub(super) struct PeerWindow {
     pub(super) scale: u8,
@@ -55,5 +57,34 @@ impl PeerWindow {
     #[inline]
     pub(super) fn stop_probing(&mut self) {
         (self.probe_at, self.probes) = (Instant::NEVER, 0);
+    }
+}
+
+impl Subflow {
+    /// Whether the peer has taken back its window over data that we have sent. An edge that scaling
+    /// merely rounded down does not count: the peer takes data beyond it (RFC 7323, 2.4).
+    #[inline]
+    pub(super) fn is_window_shrunk(&self) -> bool {
+        self.sent() >= self.peer_window.edge + self.peer_window.scaled(1)
+    }
+
+    /// The payload of a forced retransmission from `offset`: what fits the window, since a peer may
+    /// drop the whole of a segment that does not (RFC 9293, 3.8.6). If nothing fits, it is a probe.
+    pub(super) fn forced_len(&self, offset: u64) -> u64 {
+        match self.peer_window.edge.saturating_sub(offset) {
+            0 => self.mss(),
+            room => room.min(self.mss()),
+        }
+    }
+
+    /// A window update has moved the edge on from `old_edge`. If a timer has already resent the
+    /// oldest data in vain for want of room, the next has backed off, and is not waited for.
+    pub(super) fn on_window_opened(&mut self, control: &mut Control<'_>, old_edge: u64) {
+        let recovery = &mut self.recovery;
+        let was_closed = old_edge <= recovery.snd_una() && !recovery.is_idle();
+        if was_closed && (recovery.is_stalled() || recovery.is_tail_probe_outstanding()) {
+            recovery.rtt.end_back_off();
+            recovery.resend_all(control);
+        }
     }
 }

@@ -125,6 +125,12 @@ impl RttEstimator {
         self.rto = self.backed_off(1);
     }
 
+    pub(super) fn undo_back_off(&mut self) {
+        let halved = self.rto / 2;
+        self.end_back_off();
+        self.rto = self.rto.max(halved);
+    }
+
     pub(super) fn end_back_off(&mut self) {
         let margin = (self.rttvar * 4).max(self.min_rto);
         self.rto = self.srtt.map_or(INITIAL_RTO, |srtt| srtt + margin).min(self.rto);

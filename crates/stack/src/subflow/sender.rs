@@ -117,15 +117,20 @@ impl Subflow {
             ForcedTx::TailProbe => {
                 // New data if there is any (RFC 8985, 7.3).
                 let range = self.new_range(control, source, mss, true).or_else(|| {
-                    let tail = self.recovery.tail(self.fin.is_some())?;
-                    Some(self.truncate(source, tail, mss))
+                    let (again, len) = if self.is_window_shrunk() {
+                        (self.recovery.head()?, self.forced_len(self.recovery.snd_una()))
+                    } else {
+                        (self.recovery.tail(self.fin.is_some())?, mss)
+                    };
+                    Some(self.truncate(source, again, len))
                 })?;
                 self.counters.tail_probes += 1;
                 self.recovery.on_tail_probe(&range);
                 return Some(range);
             }
         };
-        Some(self.truncate(source, range, mss))
+        let len = self.forced_len(range.start);
+        Some(self.truncate(source, range, len))
     }
 
     /// The front of `range` with at most `limit` bytes of payload. A FIN takes no room.
@@ -141,10 +146,16 @@ impl Subflow {
         limit: u64,
     ) -> Option<Range<u64>> {
         // What a shrunken window has left out waits for it to reopen (RFC 9293, 3.8.6).
-        let limit = limit.min(self.peer_window.edge.saturating_sub(range.start));
+        let room = self.peer_window.edge.saturating_sub(range.start);
+        let limit = if self.is_window_shrunk() { limit.min(room) } else { limit };
+        let fills_window = limit == room && range.start == self.recovery.snd_una();
         let end = range.end.min(self.sent()).min(source.contiguous_until(range.start));
         let payload = end - range.start;
-        let len = if payload <= limit { payload } else { limit - limit % self.mss() };
+        let len = if payload <= limit || fills_window {
+            payload.min(limit)
+        } else {
+            limit - limit % self.mss()
+        };
         ((len > 0 || payload == 0) && source.may_retransmit())
             .then(|| self.truncate(source, range, len))
     }

@@ -106,11 +106,11 @@ impl Subflow {
         self.receiver.edge = self.receiver.edge.max(self.received() + size);
     }
 
-    /// From now on, data beyond `size` more bytes is refused.
-    pub(crate) fn retract_window(&mut self, size: u64) {
-        self.receiver.edge = self.receiver.edge.min(self.received() + size);
+    /// From now on, data beyond `size` more bytes is refused. Returns whether any was welcome.
+    pub(crate) fn retract_window(&mut self, size: u64) -> bool {
         // The peer's ACKs now carry sequence numbers within that, which may be below SND.WL1.
         self.peer_window.rewind(self.received());
+        self.receiver.retract(size)
     }
 
     /// Forgets the data that arrived out of order, though it was SACKed (RFC 2018, 8).

@@ -1,13 +1,16 @@
 //! The timestamps option and protection against wrapped sequence numbers (RFC 7323).
 
+use std::num::NonZero;
+
 use longhaul_cc::{Instant, Span};
 
 use super::sequence::precedes;
 use crate::Timestamps;
 
 const TICK: Span = Span::from_millis(1);
-/// After this long the peer's clock may have wrapped past the remembered value (RFC 7323, 5.5).
-const RECENT_LIFETIME: Span = Span::from_secs(24 * 24 * 3600);
+/// After this long the peer's clock may have wrapped past the remembered value. RFC 7323, 5.5 has
+/// 24 days, for a clock in milliseconds, but Linux's can count microseconds.
+const RECENT_LIFETIME: Span = Span::from_micros(i32::MAX as u64);
 
 #[derive(Debug)]
 pub(super) struct TimestampClock {
@@ -15,7 +18,8 @@ pub(super) struct TimestampClock {
     /// This side is willing, whatever the peer said.
     pub(super) offered: bool,
     offset: u32,
-    /// TS.Recent, and when it was taken.
+    /// TS.Recent, and when it was taken. Zero is no reading: some peers send it in their SYN, and
+    /// only then start their clock.
     recent: u32,
     recent_at: Instant,
 }
@@ -40,21 +44,27 @@ impl TimestampClock {
         (self.recent, self.recent_at) = (value, now);
     }
 
-    /// The PAWS test (RFC 7323, 5.3).
+    /// By how many of the peer's ticks `value` fails the PAWS test (RFC 7323, 5.3).
     #[inline]
-    pub(super) fn is_stale(&self, now: Instant, value: u32) -> bool {
-        precedes(value, self.recent) && now - self.recent_at < RECENT_LIFETIME
+    pub(super) fn lag(&self, now: Instant, value: u32) -> u32 {
+        let is_stale = precedes(value, self.recent)
+            && self.recent != 0
+            && now - self.recent_at < RECENT_LIFETIME;
+        if is_stale { self.recent.wrapping_sub(value) } else { 0 }
     }
 
     /// How `value` compares with the peer's latest.
     pub(super) fn compare(&self, value: u32) -> std::cmp::Ordering {
-        (value.wrapping_sub(self.recent) as i32).cmp(&0)
+        let ahead = if self.recent == 0 { 0 } else { value.wrapping_sub(self.recent) as i32 };
+        ahead.cmp(&0)
     }
 
-    /// The start of the tick in which we sent `echo`, unless we cannot have sent it.
+    /// The start of the tick in which we sent `echo`, unless we cannot have sent it. Zero is
+    /// what peers and middleboxes send when they have nothing to echo.
     #[inline]
     pub(super) fn echoed_time(&self, now: Instant, echo: u32) -> Option<Instant> {
-        let age = u64::try_from(self.value_at(now).wrapping_sub(echo) as i32).ok()?;
+        let age = self.value_at(now).wrapping_sub(NonZero::new(echo)?.get());
+        let age = u64::try_from(age as i32).ok()?;
         let tick = (now.as_nanos() / TICK.as_nanos()).checked_sub(age)?;
         Some(Instant::ZERO + TICK * tick)
     }

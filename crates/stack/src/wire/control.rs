@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use etherparse::icmpv6::NeighborAdvertisementHeader;
 use etherparse::{
-    ArpEthIpv4Packet, ArpOperation, ArpPacket, EtherType, Ethernet2Header, IcmpEchoHeader,
-    Icmpv4Header, Icmpv4Slice, Icmpv4Type, Icmpv6Header, Icmpv6Slice, Icmpv6Type, IpNumber,
+    ArpEthIpv4Packet, ArpHardwareId, ArpOperation, ArpPacket, EtherType, Ethernet2Header,
+    IcmpEchoHeader, Icmpv4Header, Icmpv4Slice, Icmpv4Type, Icmpv6Header, Icmpv6Slice, Icmpv6Type,
+    IpNumber,
 };
 
 use super::ip::Packet;
@@ -73,7 +74,11 @@ pub(crate) fn parse(frame: &[u8]) -> Result<Message, Rejection> {
 }
 
 fn parse_arp(bytes: &[u8]) -> Result<Message, Rejection> {
-    let arp = ArpPacket::from_slice(bytes).or(Err(Rejection::Malformed))?;
+    let mut arp = ArpPacket::from_slice(bytes).or(Err(Rejection::Malformed))?;
+    // Some devices give this type on Ethernet, and Linux takes it.
+    if arp.hw_addr_type == ArpHardwareId::IEEE802 {
+        arp.hw_addr_type = ArpHardwareId::ETHERNET;
+    }
     let arp = arp.try_eth_ipv4().or(Err(Rejection::OtherProtocol))?;
     let sender = Neighbour { ip: arp.sender_ipv4.into(), mac: Mac(arp.sender_mac) };
     match arp.operation {

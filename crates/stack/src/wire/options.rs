@@ -7,23 +7,24 @@ use etherparse::tcp_option::{
     KIND_TIMESTAMP as TIMESTAMPS, KIND_WINDOW_SCALE as WINDOW_SCALE,
 };
 
-use super::Rejection;
 use crate::{AccEcnOption, Header, MptcpOptions, Timestamps};
 
-/// Reads `options` into `header`. An option of a known kind but the wrong size is ignored.
+/// Reads `options` into `header`. An option of a known kind but the wrong size is ignored. One
+/// of an impossible length ends the list, as in Linux and FreeBSD.
 #[inline]
-pub(super) fn parse(mut options: &[u8], header: &mut Header) -> Result<(), Rejection> {
+pub(super) fn parse(mut options: &[u8], header: &mut Header) {
     loop {
         options = match *options {
-            [] | [END, ..] => return Ok(()),
+            [] | [END, ..] => return,
             [NOP, ref rest @ ..] => rest,
             [kind, len @ 2..=u8::MAX, ref rest @ ..] => {
-                let (value, rest) =
-                    rest.split_at_checked(usize::from(len) - 2).ok_or(Rejection::Malformed)?;
+                let Some((value, rest)) = rest.split_at_checked(usize::from(len) - 2) else {
+                    return;
+                };
                 parse_one(kind, value, header);
                 rest
             }
-            _ => return Err(Rejection::Malformed),
+            _ => return,
         };
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn parse(frame: &[u8], trusted: bool) -> Result<TcpFrame, Rejection> 
         ecn,
         ..Header::default()
     };
-    options::parse(tcp.options(), &mut header)?;
+    options::parse(tcp.options(), &mut header);
     Ok(TcpFrame {
         endpoints,
         header,

@@ -170,9 +170,13 @@ fn unknown_and_missized_options_are_skipped() {
 }
 
 #[test]
-fn impossible_option_lengths_are_malformed() {
-    for options in [[2, 0, 0, 0], [2, 1, 0, 0], [2, 5, 0, 0], [1, 1, 1, 2]] {
-        assert_eq!(with_options(&options), Err(Rejection::Malformed));
+fn an_impossible_option_length_ends_the_list() {
+    for impossible in [[3, 0, 4, 2], [3, 1, 4, 2], [3, 5, 4, 2], [1, 1, 1, 3]] {
+        let header = with_options(&[[2, 4, 5, 180], impossible].concat()).unwrap();
+        assert_eq!(
+            (header.mss, header.window_scale, header.sack_permitted),
+            (Some(1460), None, false)
+        );
     }
 }
 

@@ -114,7 +114,7 @@ fn a_fin_for_another_port_is_reset_and_updates_no_window() {
 }
 
 #[test]
-fn no_soft_error_ends_a_handshake() {
+fn a_soft_error_ends_a_connect_but_no_passive_open() {
     let ipv4 = [(3, 0), (3, 1), (3, 5), (11, 0), (11, 1), (12, 0)].map(|kind| (false, kind));
     let ipv6 = [(1, 0), (1, 3), (3, 0), (3, 1), (4, 0), (4, 1), (4, 2)].map(|kind| (true, kind));
     for (ipv6, (kind, code)) in ipv4.into_iter().chain(ipv6) {
@@ -125,8 +125,14 @@ fn no_soft_error_ends_a_handshake() {
             (exchange(&mut host, START, &[]), Complaint::Raw(kind, code, [0; 4]));
         let error = forge::icmp_error(&syn[0], address(9, ipv6, 0).ip(), complaint, 8);
         exchange(&mut host, START, &[&error]);
-        assert_eq!(host.status(stream).state, State::SynSent, "{kind}, {code}");
-        assert!(host.info(stream).path_error.is_some(), "{kind}, {code}");
+        assert_eq!(host.status(stream).state, State::Closed, "{kind}, {code}");
+
+        let mut server = crate::network::host(host_config(2));
+        server.listen(remote, Arc::default(), 1).unwrap();
+        let syn_ack = exchange(&mut server, START, &[&syn[0]]);
+        let error = forge::icmp_error(&syn_ack[0], address(9, ipv6, 0).ip(), complaint, 8);
+        exchange(&mut server, START, &[&error]);
+        assert_eq!((server.stats().icmp_errors, server.connections()), (1, 1), "{kind}, {code}");
     }
 }
 

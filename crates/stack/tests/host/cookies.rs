@@ -9,7 +9,7 @@ use longhaul_stack::{
 
 use crate::network::{
     Fate, MIB, Network, TestHost, address, endpoints, exchange, header, host, host_config,
-    only_segment, tcp_frame,
+    only_segment, segments, tcp_frame,
 };
 use crate::transfer::Transfer;
 
@@ -38,7 +38,8 @@ fn connect(network: &mut Network, ipv6: bool, client: Config, server: Config) ->
 fn third_segment(host: &mut TestHost, now: Instant, port: u16, mss: Option<u16>) -> Header {
     let mut syn = header(Flags::SYN, 100, 0);
     syn.mss = mss;
-    let answer = only_segment(&exchange(host, now, &[&tcp_frame(&endpoints(port), &syn, &[])]));
+    let sent = exchange(host, now, &[&tcp_frame(&endpoints(port), &syn, &[])]);
+    let answer = only_segment(&segments(sent));
     header(Flags::ACK, 101, answer.header.seq.wrapping_add(1))
 }
 
@@ -215,7 +216,8 @@ fn a_cookie_is_still_good_after_a_repeated_syn_has_found_room() {
 
     let later = tcp_frame(&endpoints(5), &header(Flags::ACK, 105, ack.ack), b"more");
     assert!(exchange(&mut host, START, &[&later]).is_empty());
-    assert!(exchange(&mut host, START, &[&tcp_frame(&endpoints(5), &ack, b"data")]).is_empty());
+    let answer = exchange(&mut host, START, &[&tcp_frame(&endpoints(5), &ack, b"data")]);
+    assert_eq!(only_segment(&answer).header.ack, 105);
     let stream = host.accept(listener).unwrap();
     assert_eq!((host.peek(stream), host.connections()), (&b"data"[..], 1));
 }

@@ -66,8 +66,9 @@ fn a_hard_error_ends_a_handshake_at_once() {
     }
 }
 
+/// RFC 5461, 4.1.
 #[test]
-fn a_soft_error_is_reported_when_the_handshake_times_out() {
+fn a_soft_error_is_reported_by_a_connect_at_once() {
     for (ipv6, message, cause, kind) in [
         (false, (3, 0), PathError::NetworkUnreachable, ErrorKind::NetworkUnreachable),
         (false, (3, 1), PathError::HostUnreachable, ErrorKind::HostUnreachable),
@@ -79,9 +80,6 @@ fn a_soft_error_is_reported_when_the_handshake_times_out() {
     ] {
         let (mut host, stream, syn) = connecting(ipv6, Resolution::Own);
         exchange(&mut host, START, &[&error(&syn, message, 0)]);
-        exchange(&mut host, START + SECOND * 179, &[]);
-        assert_eq!((host.status(stream).error, host.info(stream).path_error), (None, Some(cause)));
-        exchange(&mut host, START + SECOND * 180, &[]);
         let error = host.status(stream).error.unwrap();
         assert_eq!((error, error.kind()), (Failure::Unreachable(cause).into(), kind));
     }
@@ -160,6 +158,19 @@ fn an_error_is_forgotten_once_the_peer_answers_again() {
     network.hosts[0].write(streams[0], b"more");
     network.run_for(SECOND * 301);
     assert_eq!(network.hosts[0].status(streams[0]).error, Some(Failure::TimedOut.into()));
+}
+
+/// RFC 6069, 4.2.
+#[test]
+fn an_outage_that_a_router_reports_ends_without_a_backed_off_wait() {
+    let mut network = Network::new();
+    let streams = network.connect_plainly();
+    answer_with(&mut network, (3, 0));
+    network.hosts[0].write(streams[0], b"hello");
+    network.run_for(SECOND * 30);
+    network.middlebox = Box::new(|_, _| Fate::Pass);
+    network.run_for(SECOND / 2);
+    assert_eq!(network.hosts[0].status(streams[0]).acknowledged, 5);
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn an_outage_that_nobody_reports_is_not_taken_for_a_round_trip() {
 fn a_window_that_opened_during_the_outage_is_noticed_at_once() {
     let mut network = Network::new();
     let streams = network.connect_plainly();
-    let mut transfer = Transfer::new(0, streams, 100 * KIB);
+    let mut transfer = Transfer::new(0, streams, 200 * KIB);
     for _ in 0..100 {
         transfer.write_all_that_fits(&mut network.hosts);
         network.run_for(SECOND);

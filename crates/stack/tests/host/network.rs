@@ -70,6 +70,12 @@ pub(crate) fn endpoints(port: u16) -> Endpoints {
     Endpoints::new(mac(1), mac(2), address(1, false, port), address(2, false, 80))
 }
 
+/// `frames`, without the queries for neighbours.
+pub(crate) fn segments(mut frames: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    frames.retain(|frame| wire::parse_tcp(frame).is_ok());
+    frames
+}
+
 pub(crate) fn only_segment(frames: &[Vec<u8>]) -> TcpFrame {
     assert_eq!(frames.len(), 1);
     wire::parse_tcp(&frames[0]).unwrap()

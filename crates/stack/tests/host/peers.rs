@@ -48,7 +48,7 @@ fn data_crosses_a_lossy_path_with_any_option_missing() {
 #[test]
 fn a_tiny_segment_size_is_honoured_down_to_64_bytes() {
     for (announced, mptcp, payload) in
-        [(0, false, 52), (1, true, 24), (64, false, 52), (100, true, 60)]
+        [(1, false, 52), (1, true, 24), (64, false, 52), (100, true, 60)]
     {
         let mut config = Config::default();
         config.mptcp = mptcp;

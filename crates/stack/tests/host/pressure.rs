@@ -6,7 +6,9 @@ use std::rc::Rc;
 use allocation_counter::measure;
 use longhaul_stack::{Chunk, Config, Flags, Span, wire};
 
-use crate::network::{Fate, KIB, MIB, Network, TestHost, endpoints, header, tcp_frame};
+use crate::network::{
+    Fate, KIB, MIB, Network, TestHost, endpoints, exchange, header, only_segment, tcp_frame,
+};
 use crate::transfer::Transfer;
 
 const BUDGET: u64 = 8 * MIB;
@@ -73,6 +75,34 @@ fn window_updates_are_heard_after_a_retraction_behind_out_of_order_data() {
     }
     assert_eq!(answer.read, answer.len);
     request.run(&mut network, |_| {});
+}
+
+/// BSD's ACKs keep their sequence number when the window's edge moves back below it.
+#[test]
+fn acks_from_beyond_a_retracted_window_still_free_memory() {
+    let (mut network, mut config) = (network(), Config::default());
+    config.receive_buffer = Some(MIB);
+    let streams = network.connect(false, [Config::default(), config]);
+    let mut request = Transfer::new(0, streams, 500 * KIB);
+    let segments = lose(&mut network, |_, _| false);
+    while segments.get() < 100 {
+        request.write_all_that_fits(&mut network.hosts);
+        network.run_for(SECOND / 1000);
+    }
+    let _others = occupy(&network.hosts[1], BUDGET + MIB);
+    network.run_for(SECOND / 10);
+    assert_eq!(network.hosts[1].stats().windows_retracted, 1);
+
+    let (host, now) = (&mut network.hosts[1], network.now);
+    assert_eq!(host.write(streams[1], b"hello"), 5);
+    let data = only_segment(&exchange(host, now, &[]));
+    let mut acknowledged_from = |beyond: u32| {
+        let (seq, ack) = (data.header.ack.wrapping_add(beyond), data.header.seq.wrapping_add(5));
+        let frame = tcp_frame(&data.endpoints.reversed(), &header(Flags::ACK, seq, ack), &[]);
+        exchange(host, now, &[&frame]);
+        host.status(streams[1]).acknowledged
+    };
+    assert_eq!([2 << 20, 500 << 10].map(&mut acknowledged_from), [0, 5]);
 }
 
 /// Settings that send a few hundred segments at once.

@@ -97,15 +97,19 @@ fn acknowledgments_are_not_held_up() {
 fn a_host_wakes_for_its_bursts_and_sleeps_when_idle() {
     let mut network = network(&SharedCap::new(240_000).unwrap(), 1000);
     let [client, server] = network.connect_plainly();
-    let (start, mut steps) = (network.now, 0);
+    let (start, mut steps, mut read) = (network.now, 0, 0);
     assert_eq!(network.hosts[0].write(client, &[0; 30 * 1448]), 30 * 1448);
-    while network.hosts[1].status(server).readable < 30 * 1448 {
+    while read < 30 * 1448 {
         assert!(
             network.step(Instant::NEVER) && steps < 200,
             "{:#?}",
             network.hosts[0].info(client)
         );
         steps += 1;
+        // Unread data would delay the ACKs, and draw tail probes.
+        let readable = network.hosts[1].status(server).readable;
+        network.hosts[1].consume(network.now, server, readable as usize);
+        read += readable;
     }
     // Fifteen bursts of two packets, a tenth of a second apart.
     assert!(((network.now - start).as_secs_f64() - 1.4).abs() < 0.01);

@@ -29,9 +29,9 @@ fn the_delay_can_be_nothing_but_always_is_less_than_half_a_second() {
 #[test]
 fn a_reply_carries_the_delayed_acknowledgment() {
     let mut tcp = Script::established(plain());
-    tcp.receive("0..100");
+    tcp.receive("0..1000");
     tcp.write(50);
-    tcp.expect("0..50 PSH ack=100");
+    tcp.expect("0..50 PSH ack=1000");
     tcp.wait(RTT);
 }
 

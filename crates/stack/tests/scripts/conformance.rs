@@ -22,10 +22,10 @@ fn only_the_last_segment_of_what_was_written_is_pushed() {
 #[test]
 fn only_a_syn_has_the_segment_size_and_on_other_segments_it_is_ignored() {
     let mut tcp = Script::established(plain());
-    assert_eq!(tcp.receive("0..100 mss=500 wscale=3 sackok").map(|placed| placed.len), Some(100));
+    assert_eq!(tcp.receive("0..900 mss=500 wscale=3 sackok").map(|placed| placed.len), Some(900));
     tcp.write(1000);
-    tcp.expect("0..1000 ack=100 -mss");
-    tcp.exchange("FIN ack=1000", "ack=101 -mss");
+    tcp.expect("0..1000 ack=900 -mss");
+    tcp.exchange("FIN ack=1000", "ack=901 -mss");
 }
 
 #[test]

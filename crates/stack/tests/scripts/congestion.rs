@@ -113,7 +113,7 @@ fn a_silence_longer_than_the_timeout_restarts_the_window() {
         tcp.receive("ack=10000");
         tcp.wait(silence - RTT);
         // Receiving is no substitute for sending.
-        tcp.receive("0..100");
+        tcp.exchange("0..100", "ack=100");
         tcp.write(PLENTY);
         tcp.expect(flight);
     }

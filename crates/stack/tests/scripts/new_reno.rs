@@ -45,7 +45,7 @@ fn further_duplicates_and_a_timeout_do_not_cut_ssthresh_again() {
 #[test]
 fn window_updates_and_data_are_not_duplicates() {
     let mut tcp = with_full_window(classic(NewReno, 10));
-    assert_eq!(tcp.answers(["win=60000", "win=61000", "win=62000", "0..10"]), ". . . .");
+    assert_eq!(tcp.answers(["win=60000", "win=61000", "win=62000", "0..1000"]), ". . . .");
     assert_eq!(tcp.answers(["ack=0"; 3]), ". . R");
 }
 

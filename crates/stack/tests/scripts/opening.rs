@@ -175,7 +175,7 @@ fn the_segment_size_is_the_lesser_mss_less_the_options() {
         (false, "mss=9000", "0..1460"),
         (false, "", "0..536"),
         (true, "", "0..1220"),
-        (false, "mss=0 ts=1", "0..52"),
+        (false, "mss=1 ts=1", "0..52"),
     ] {
         let mut setup = setup(config(|c| c.initial_window = 1));
         setup.ipv6 = ipv6;

@@ -40,7 +40,7 @@ fn data_with_an_impossible_acknowledgment_is_dropped() {
     tcp.exchange("0..100 ack=999", "ack=0");
     tcp.exchange("0..100 -ack", "");
     assert_eq!(tcp.connection.received(), 0);
-    tcp.receive("0..100 ack=1000");
+    tcp.exchange("0..100 ack=1000", "ack=100");
     assert_eq!(tcp.connection.received(), 100);
 }
 

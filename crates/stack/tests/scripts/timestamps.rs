@@ -58,11 +58,14 @@ fn a_reset_is_exempt() {
 }
 
 /// RFC 7323, 5.5.
+/// A clock in microseconds turns half its circle in 2,147 s.
 #[test]
-fn the_peers_clock_is_forgotten_after_24_idle_days() {
+fn the_peers_clock_is_forgotten_once_it_can_have_wrapped() {
     let mut tcp = stamped();
-    tcp.wait(25 * 24 * 3_600_000);
-    tcp.exchange("FIN ts=-100", "ack=1 echo=-100");
+    tcp.wait(2_147_000);
+    tcp.exchange("FIN seq=0 ts=-100", "ack=0 echo=0");
+    tcp.wait(1_000);
+    tcp.exchange("FIN seq=0 ts=-100", "ack=1 echo=-100");
 }
 
 /// A departure from RFC 7323, 3.2.

@@ -50,9 +50,11 @@ fn a_scale_above_fourteen_is_taken_as_fourteen() {
 fn data_is_taken_up_to_an_edge_that_rounding_has_withdrawn() {
     let mut tcp = Script::established_with(plain(), "wscale=0");
     tcp.receive("0..30000");
-    tcp.exchange("30000..60000", "ack=60000 win=0");
-    tcp.receive("60000..65536");
-    tcp.expect_after(40, "ack=65536");
+    tcp.exchange("30000..60000", "ack=60000 win=1");
+    tcp.receive("60000..66000");
+    tcp.expect_after(40, "ack=66000 win=0");
+    tcp.receive("66000..76384");
+    tcp.expect_after(40, "ack=76384");
 }
 
 /// RFC 7323, 2.4. At the edge, the peer would drop our ACKs as old.
@@ -113,8 +115,8 @@ fn unanswered_probes_end_the_connection() {
 fn a_probe_does_not_swallow_a_delayed_acknowledgment() {
     let mut tcp = facing_a_closed_window();
     tcp.wait(RTO - 10);
-    tcp.receive("0..100");
-    tcp.expect_after(10, "seq=4000 ack=100; seq=3999");
+    tcp.receive("0..1000");
+    tcp.expect_after(10, "seq=4000 ack=1000; seq=3999");
 }
 
 /// RFC 9293, 3.8.6.1 and 3.8.6.2.2.

@@ -1,6 +1,6 @@
 //! Losses that say nothing of congestion: of packets too big for the path, or on a link that was down.
 
-use longhaul_cc::{Phase, Response};
+use longhaul_cc::{Instant, Phase, Response};
 
 use super::{ForcedTx, Recovery};
 use crate::subflow::Control;
@@ -27,6 +27,15 @@ impl Recovery {
         self.log.invalidate_originals();
         self.repair_without_reduction(control, Phase::Timeout);
         self.restart_rto(control.now);
+    }
+
+    /// A router had no route for the oldest data, so its timeout was no reason to back off
+    /// (RFC 6069, 4.2).
+    pub(in crate::subflow) fn on_unreachable(&mut self, now: Instant) {
+        if self.is_stalled() {
+            self.rtt.undo_back_off();
+            self.rto_at = self.rto_at.min(now + self.rtt.rto());
+        }
     }
 
     /// If all that is lost is a probe for a larger MTU, repairs it with no reduction and returns
