@@ -1,9 +1,9 @@
 //! Sharing the host's address: the stack has single ports, and asks the kernel for the rest.
 
 use std::collections::{HashMap, VecDeque};
-use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Weak};
+use std::{fmt, io};
 
 use longhaul_netdev::{Claim, Netlink, Tap};
 use longhaul_stack::wire::Mac;
@@ -26,6 +26,7 @@ pub(super) struct HostAddress {
     ports: Ports,
     netlink: Netlink,
     questions: Vec<Question>,
+    failed_questions: u64,
     /// So that the connections of a closed listener do not stand in the way of the next.
     listened: HashMap<SocketAddr, Weak<Claim>>,
     /// The released connections that we opened, oldest first. Each has a port, and so a file
@@ -65,6 +66,14 @@ impl Ports {
     }
 }
 
+/// Any SYN can cause a question, so only the first, second, fourth and so on are logged.
+fn report_failure(total: &mut u64, error: &impl fmt::Display) {
+    *total += 1;
+    if total.is_power_of_two() {
+        tracing::warn!(%error, total = *total, "cannot resolve a neighbour");
+    }
+}
+
 /// A destination whose next hop the kernel is resolving.
 struct Question {
     destination: IpAddr,
@@ -98,6 +107,7 @@ impl HostAddress {
             ports: Ports { tap: tap.clone(), member: member.clone() },
             netlink,
             questions: Vec::new(),
+            failed_questions: 0,
             listened: HashMap::new(),
             closed: VecDeque::new(),
             most_closed: (descriptors / 8).min(MOST_PORTS_OF_CLOSED) as usize / member.engines(),
@@ -161,7 +171,7 @@ impl Addressing for HostAddress {
                 let (next_hop, due, wait) = (route.next_hop, now, FIRST_WAIT);
                 self.questions.push(Question { destination, next_hop, due, wait });
             }
-            Err(error) => tracing::warn!(%error, "cannot resolve a neighbour"),
+            Err(error) => report_failure(&mut self.failed_questions, &error),
         }
     }
 
@@ -176,7 +186,7 @@ impl Addressing for HostAddress {
                     (question.due, question.wait) = (now + question.wait, question.wait * 2);
                     return question.wait <= LONGEST_WAIT;
                 }
-                Err(error) => tracing::warn!(%error, "cannot resolve a neighbour"),
+                Err(error) => report_failure(&mut self.failed_questions, &error),
             }
             false
         });

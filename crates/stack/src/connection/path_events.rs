@@ -37,7 +37,12 @@ impl Connection {
             || self.multipath().is_some_and(Multipath::is_repeating_fin)
     }
 
-    /// The link is back after an outage.
+    /// Just after the timers have run: whether a SYN-ACK has gone unanswered.
+    pub(crate) fn is_repeating_syn_ack(&self) -> bool {
+        self.subflows[0].is_repeating_syn_ack()
+    }
+
+    /// The way to the peer is back after an outage.
     pub(crate) fn resume(&mut self, now: Instant) {
         let acknowledged = self.outgoing.acknowledged;
         for (index, subflow) in self.subflows.iter_mut().enumerate() {

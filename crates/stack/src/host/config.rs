@@ -129,7 +129,7 @@ impl HostConfig {
         best.map(|own| own.address)
     }
 
-    fn is_on_link(&self, ip: IpAddr) -> bool {
+    pub(super) fn is_on_link(&self, ip: IpAddr) -> bool {
         is_link_local(ip) || self.addresses.iter().any(|own| own.contains(ip))
     }
 }

@@ -40,7 +40,7 @@ struct Offer {
 
 impl Offer {
     fn of_syn(syn: &Header, ipv6: bool, timestamps: bool) -> Self {
-        let mss = syn.mss.unwrap_or(if ipv6 { 1220 } else { 536 });
+        let mss = syn.mss.filter(|&mss| mss > 0).unwrap_or(if ipv6 { 1220 } else { 536 });
         let size_index = SEGMENT_SIZES.iter().rposition(|&size| size <= mss).unwrap_or(0) as u32;
         let options = syn.window_scale.map_or(NO_SCALE, |scale| scale.min(MAX_SCALE).into())
             | if syn.sack_permitted { SACK } else { 0 }
@@ -157,7 +157,7 @@ impl<D: Device> Host<D> {
     ) {
         let (tuple, config) = (Tuple::of_incoming(incoming), self.listeners.config(listener));
         let offer = Offer::of_syn(syn, tuple.remote.is_ipv6(), config.timestamps);
-        let mut endpoints = incoming.reversed();
+        let (mut endpoints, second_guess) = self.reply_endpoints(now, incoming);
         endpoints.configure(&config);
         let mut setup = self.setup(now, &tuple, config);
         setup.initial_sequence = offer.cookie(&self.secret, &tuple, self.cookie_log.advance(now));
@@ -166,7 +166,11 @@ impl<D: Device> Host<D> {
             return;
         };
         answer.timestamps.iter_mut().for_each(|timestamps| offer.encode_in(timestamps));
-        self.link.reply(now, |frame| wire::emit_tcp(frame, &endpoints, &answer, &[]));
+        // Nothing will repeat a cookie that took the wrong next hop.
+        for next_hop in [endpoints.destination_mac].into_iter().chain(second_guess) {
+            endpoints.destination_mac = next_hop;
+            self.link.reply(now, |frame| wire::emit_tcp(frame, &endpoints, &answer, &[]));
+        }
         self.cookie_log.note_sent(tuple.remote.ip());
         self.listeners.note_cookie(now, listener);
         if limits::count(&mut self.link.stats.cookies_sent) {
@@ -234,7 +238,7 @@ impl<D: Device> Host<D> {
         let config = self.listeners.admit(listener);
         let mut setup = self.setup(now, &tuple, config);
         setup.initial_sequence = cookie;
-        let (path, syn) = (self.return_path(incoming), offer.to_syn(ack));
+        let (path, syn) = (self.return_path(now, incoming), offer.to_syn(ack));
         let index = self.insert(now, path, Owner::Handshake(listener), setup, Some(&syn)).index();
         self.streams.touch(index).connection.assume_syn_ack_sent(now);
         Some(SubflowId::new(index, 0))

@@ -75,16 +75,19 @@ impl<D: Device> Host<D> {
             return;
         }
         let tuple = Tuple::of_incoming(endpoints);
-        let subflow_id =
-            match self.demux.find(&tuple).filter(|subflow_id| self.is_open(&tuple, *subflow_id)) {
-                Some(subflow_id) => self.check_match(now, subflow_id, endpoints, segment),
-                None => match self.owner_elsewhere(tuple, &segment.header) {
-                    Some(identity) => {
-                        return self.demux.forward(identity, Received(Contents::Tcp(merged)));
-                    }
-                    None => self.handle_unmatched(now, endpoints, segment, None),
-                },
-            };
+        let subflow_id = match self
+            .demux
+            .find(&tuple)
+            .filter(|subflow_id| self.is_open(&tuple, *subflow_id, segment))
+        {
+            Some(subflow_id) => self.check_match(now, subflow_id, endpoints, segment),
+            None => match self.owner_elsewhere(tuple, &segment.header) {
+                Some(identity) => {
+                    return self.demux.forward(identity, Received(Contents::Tcp(merged)));
+                }
+                None => self.handle_unmatched(now, endpoints, segment, None),
+            },
+        };
         if let Some(subflow_id) = subflow_id {
             self.deliver(now, subflow_id, merged);
         }
@@ -119,12 +122,14 @@ impl<D: Device> Host<D> {
         Some(subflow_id)
     }
 
-    /// A subflow may close long before its connection. Its tuple is then forgotten.
+    /// A subflow may close long before its connection, and a new SYN may be in the same batch as
+    /// the reset. The tuple is then forgotten.
     #[inline]
-    fn is_open(&mut self, tuple: &Tuple, subflow_id: SubflowId) -> bool {
+    fn is_open(&mut self, tuple: &Tuple, subflow_id: SubflowId, segment: &Segment) -> bool {
         let stream = &self.streams[subflow_id.stream()];
         let state = || stream.connection.subflow_state(subflow_id.subflow());
-        let closed = stream.joins.is_some() && state().is_none_or(|state| state == State::Closed);
+        let closed = (stream.joins.is_some() || segment.header.flags.contains(Flags::SYN))
+            && state().is_none_or(|state| state == State::Closed);
         if closed {
             self.demux.remove(tuple, subflow_id);
         }
@@ -196,7 +201,7 @@ impl<D: Device> Host<D> {
                         // RFC 8684, 3.2.
                         reset.mptcp = MptcpOption::from(ResetReason::ProtocolError).into();
                     }
-                    let endpoints = endpoints.reversed();
+                    let (endpoints, _) = self.reply_endpoints(now, endpoints);
                     self.reply_within_limit(
                         now,
                         Reply::Reset,

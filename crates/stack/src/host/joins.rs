@@ -35,6 +35,10 @@ impl Joins {
         self.paths.get_mut(subflow.checked_sub(1)?).map(|(path, _)| path)
     }
 
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut Path> {
+        self.paths.iter_mut().map(|(path, _)| path)
+    }
+
     pub(super) fn release_guards(&mut self) {
         self.paths.iter_mut().for_each(|(_, guard)| *guard = None);
     }
@@ -111,7 +115,8 @@ impl<D: Device> Host<D> {
         let index = self.demux.find_token(token).filter(|index| {
             self.streams[*index].path.tuple().local.ip() == incoming.destination.ip()
         })?;
-        let mut path = self.return_path(incoming);
+        let mut path = self.return_path(now, incoming);
+        self.return_routes.wait_for(path.next_hop, self.streams[index].id());
         path.endpoints.configure(self.streams[index].connection.config());
         let setup = self.join_setup(now, &path.tuple());
         let subflow = self.streams.touch(index).connection.accept_subflow(now, &setup, syn)?;

@@ -97,8 +97,7 @@ impl<D: Device> Host<D> {
         self.retire(index);
     }
 
-    /// Answers a SYN. The answer goes back the way it came, so a flood of them fills no table but
-    /// the backlog.
+    /// Answers a SYN.
     pub(super) fn open_passively(
         &mut self,
         now: Instant,
@@ -115,7 +114,7 @@ impl<D: Device> Host<D> {
                 self.count_backlog_overflow(Tuple::of_incoming(incoming))
             };
         }
-        let (config, path) = (self.listeners.admit(listener), self.return_path(incoming));
+        let (config, path) = (self.listeners.admit(listener), self.return_path(now, incoming));
         let mut setup = self.setup(now, &path.tuple(), config);
         raise_sequence(&mut setup.initial_sequence, least_sequence);
         self.insert(now, path, Owner::Handshake(listener), setup, Some(syn));
@@ -125,17 +124,6 @@ impl<D: Device> Host<D> {
         if limits::count(&mut self.link.stats.backlog_overflows) {
             let total = self.link.stats.backlog_overflows;
             tracing::warn!(%address, total, "the backlog is full: accept sooner, or make it longer");
-        }
-    }
-
-    /// The reverse path of `incoming`.
-    pub(super) fn return_path(&self, incoming: &Endpoints) -> Path {
-        let peer = incoming.source.ip();
-        Path {
-            endpoints: incoming.reversed(),
-            next_hop: self.config.next_hop(peer).unwrap_or(peer),
-            resolved: true,
-            version: self.neighbours.version(),
         }
     }
 
@@ -239,6 +227,7 @@ impl<D: Device> Host<D> {
         let stream = self.streams.insert(connection, path, owner);
         let id = stream.id();
         stream.initial_sequence = initial_sequence;
+        self.return_routes.wait_for(stream.path.next_hop, id);
         self.demux.insert(tuple, SubflowId::new(id.index(), 0));
         if let Some(token) = stream.connection.token() {
             self.demux.insert_token(token, id.index());

@@ -18,6 +18,7 @@ mod ready;
 mod reclaim;
 mod report;
 mod resolution;
+mod return_routes;
 mod siblings;
 mod slow_path;
 mod socket;
@@ -40,6 +41,7 @@ use listener::Listeners;
 use neighbours::Neighbours;
 use reclaim::Reclaim;
 pub use report::{Capture, Direction, Event, HostStats, Observer, Status};
+use return_routes::ReturnRoutes;
 pub use siblings::{Identity, Siblings};
 pub use table::StreamId;
 use table::{Owner, Table, Watchers};
@@ -67,6 +69,7 @@ pub struct Host<D: Device> {
     listeners: Listeners,
     cookie_log: CookieLog,
     neighbours: Neighbours,
+    return_routes: ReturnRoutes,
     reply_limits: ReplyLimits,
     reclaim: Reclaim,
     /// How many batches have been taken since a stall, while more frames may wait.
@@ -93,6 +96,7 @@ impl<D: Device> Host<D> {
             listeners: Listeners::default(),
             cookie_log: CookieLog::default(),
             neighbours: Neighbours::default(),
+            return_routes: ReturnRoutes::default(),
             reply_limits: ReplyLimits::default(),
             reclaim: Reclaim::default(),
             catch_up_batches: 0,

@@ -12,21 +12,21 @@ const RETRY_INTERVAL: Span = Span::from_secs(1);
 /// How soon to try again when the device had no room for a query.
 const BLOCKED_INTERVAL: Span = Span::from_millis(1);
 const ATTEMPTS: u8 = 3;
-const REACHABLE_TIME: Span = Span::from_secs(30);
+pub(super) const REACHABLE_TIME: Span = Span::from_secs(30);
 /// An entry older than this is probed when frames to it seem to vanish.
-const STALE_AFTER: Span = Span::from_secs(1);
+pub(super) const STALE_AFTER: Span = Span::from_secs(1);
 /// An address that was not confirmed for this long is no longer used for new connections.
-const LIFETIME: Span = Span::from_secs(300);
-/// More than one, since a switch may not forward yet when the link comes up (RFC 5227, 2.3).
+pub(super) const LIFETIME: Span = Span::from_secs(300);
+/// More than one, since a switch may not forward yet when the link comes up (RFC 4861, 7.2.6).
 const ANNOUNCEMENTS: u8 = 3;
 const MAX_KNOWN: usize = 1024;
 /// Beyond this, only the application's own connects add queries.
 const MAX_QUERIES: usize = 256;
 
-#[derive(Debug)]
-struct Known {
-    mac: Mac,
-    heard: Instant,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Known {
+    pub(super) mac: Mac,
+    pub(super) heard: Instant,
 }
 
 #[derive(Debug)]
@@ -66,6 +66,10 @@ impl Neighbours {
 
     pub(super) fn get(&self, ip: IpAddr) -> Option<Mac> {
         self.known.get(&ip).map(|known| known.mac)
+    }
+
+    pub(super) fn entry(&self, ip: IpAddr) -> Option<Known> {
+        self.known.get(&ip).copied()
     }
 
     /// The address for a new connection, unless it has expired. If it is merely old, it is asked

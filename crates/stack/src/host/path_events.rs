@@ -34,6 +34,8 @@ impl<D: Device> Host<D> {
             // The next hop may have moved.
             let refused = !self.neighbours.mark_stale(now, stream.path.next_hop);
             self.link.stats.neighbour_overflows += u64::from(refused);
+        } else if stream.connection.is_repeating_syn_ack() {
+            self.reroute_handshake(now, index);
         }
     }
 

@@ -18,8 +18,8 @@ pub enum Event {
     /// The listener has a connection to accept.
     Listener(ListenerId),
     /// With [`Resolution::External`](super::Resolution::External): call
-    /// [`set_neighbour`](super::Host::set_neighbour) for this destination. It is asked three times,
-    /// a second apart.
+    /// [`set_neighbour`](super::Host::set_neighbour) for this destination. For a connect it is
+    /// asked three times, a second apart.
     Resolve(IpAddr),
 }
 

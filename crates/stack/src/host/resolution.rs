@@ -13,6 +13,9 @@ impl<D: Device> Host<D> {
     /// Records that frames for `ip` go to `mac`. With [`Resolution::External`], `ip` is the final
     /// destination, and `mac` belongs to whatever is the next hop towards it.
     pub fn set_neighbour(&mut self, now: Instant, ip: IpAddr, mac: Mac) {
+        if self.learn_return_route(now, ip, mac) {
+            return;
+        }
         if self.neighbours.make_room_for(ip)
             && limits::count(&mut self.link.stats.neighbour_overflows)
         {
@@ -51,7 +54,7 @@ impl<D: Device> Host<D> {
             Message::Error(error) => self.handle_icmp_error(now, &error, frame),
             _ if self.config.resolution == Resolution::External => self.link.stats.ignored += 1,
             Message::Solicitation { sender, target }
-                if self.config.is_local(target) && !sender.mac.is_multicast() =>
+                if self.config.is_local(target) && sender.mac != Mac::BROADCAST =>
             {
                 self.learn_neighbour(now, sender);
                 let local = Neighbour { ip: target, mac };
@@ -70,17 +73,20 @@ impl<D: Device> Host<D> {
             // What is merely overheard updates the table but never adds to it (RFC 826).
             Message::Solicitation { sender: neighbour, .. }
             | Message::Advertisement { neighbour, .. }
-                if self.neighbours.is_of_interest(neighbour.ip) =>
+                if self.neighbours.is_of_interest(neighbour.ip)
+                    || self.return_routes.is_of_interest(neighbour.ip) =>
             {
                 self.learn_neighbour(now, neighbour);
             }
-            Message::EchoRequest { addresses, echo, data }
+            Message::EchoRequest { mut addresses, echo, data }
                 if addresses.destination_mac == mac
                     && self.config.is_local(addresses.destination)
                     && self.config.is_peer(addresses.source)
                     && data.end <= usize::from(self.config.mtu) + ETHERNET_LEN =>
             {
                 let data = &frame[data];
+                (addresses.source_mac, _) =
+                    self.route_reply(now, addresses.source_mac, addresses.source, false);
                 self.reply_within_limit(now, Reply::Echo, addresses.source, |reply| {
                     control::emit_echo_reply(reply, &addresses, echo, data)
                 });
@@ -89,8 +95,9 @@ impl<D: Device> Host<D> {
         }
     }
 
+    /// A cluster behind one address, such as a redundant firewall, may answer with a multicast one.
     fn learn_neighbour(&mut self, now: Instant, neighbour: Neighbour) {
-        if self.config.is_peer(neighbour.ip) && !neighbour.mac.is_multicast() {
+        if self.config.is_peer(neighbour.ip) && neighbour.mac != Mac::BROADCAST {
             self.set_neighbour(now, neighbour.ip, neighbour.mac);
         }
     }
@@ -102,7 +109,7 @@ impl<D: Device> Host<D> {
         }
     }
 
-    fn ask(&mut self, now: Instant, target: IpAddr) {
+    pub(super) fn ask(&mut self, now: Instant, target: IpAddr) {
         match (self.config.resolution, self.config.source_for(target)) {
             (Resolution::Own, Some(ip)) => {
                 let local = Neighbour { ip, mac: self.config.mac };

@@ -17,6 +17,7 @@ mod peers;
 mod policer;
 mod pressure;
 mod rate_cap;
+mod return_routes;
 mod siblings;
 mod sockets;
 mod stalls;

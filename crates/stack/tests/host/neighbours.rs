@@ -14,9 +14,7 @@ use longhaul_stack::{
     wire,
 };
 
-use crate::network::{
-    Fate, Network, TestHost, address, exchange, host, host_config, mac, only_segment,
-};
+use crate::network::{Network, TestHost, address, exchange, host, host_config, mac, only_segment};
 use crate::transfer::Transfer;
 
 const START: Instant = Instant::ZERO;
@@ -87,6 +85,20 @@ fn arp_is_asked_and_answered() {
     let replies = exchange(&mut host(host_config(2)), START, &[&query(3, false), &request]);
     assert_eq!((replies.len(), &replies[0][..6]), (1, &mac(1).0[..]));
     assert_eq!(arp(&replies[0]), (ArpOperation::REPLY, mac(2).0, [10, 0, 0, 2], [10, 0, 0, 1]));
+}
+
+#[test]
+fn arp_is_answered_for_ieee_802_hardware_and_for_a_cluster() {
+    let answers = |at: usize, bytes: &[u8]| {
+        let mut request = query(2, false);
+        request[at..][..bytes.len()].copy_from_slice(bytes);
+        exchange(&mut host(host_config(2)), START, &[&request])
+    };
+    let (hardware_type, sender_mac, cluster) = (15, 22, [3, 0xbf, 10, 0, 0, 1]);
+    assert_eq!(arp(&answers(hardware_type, &[6])[0]).0, ArpOperation::REPLY);
+    assert_eq!(answers(hardware_type, &[7]).len(), 0);
+    assert_eq!(answers(sender_mac, &cluster)[0][..6], cluster);
+    assert_eq!(answers(sender_mac, &[0xff; 6]).len(), 0);
 }
 
 #[test]
@@ -215,7 +227,7 @@ fn keepalives_find_a_neighbour_whose_address_has_changed() {
 fn window_probes_find_a_neighbour_whose_address_has_changed() {
     let mut network = Network::new();
     let streams = network.connect_plainly();
-    let mut transfer = Transfer::new(0, streams, 100_000);
+    let mut transfer = Transfer::new(0, streams, 200_000);
     for _ in 0..5 {
         transfer.write_all_that_fits(&mut network.hosts);
         network.run_for(Span::from_secs(1));
@@ -270,16 +282,8 @@ fn only_an_advertisement_that_overrides_changes_a_known_address() {
 #[test]
 fn a_receiver_finds_a_neighbour_that_has_moved_unannounced() {
     let mut network = Network::new();
-    // The SYN comes by a router that then leaves, so only its sender's real address works.
-    network.middlebox = Box::new(|side, frame| match side {
-        0 if wire::parse_tcp(frame).is_ok() => {
-            Fate::Replace([&frame[..6], &mac(7).0, &frame[12..]].concat())
-        }
-        1 => Fate::Replace([&mac(1).0, &frame[6..]].concat()),
-        _ => Fate::Pass,
-    });
     let streams = network.connect_plainly();
-    network.middlebox = Box::new(|_, _| Fate::Pass);
+    network.hosts[1].set_neighbour(network.now, address(1, false, 0).ip(), mac(7));
     let start = network.now;
     network.hosts[0].write(streams[0], &[0; 100]);
     while network.hosts[0].status(streams[0]).acknowledged < 100 {

@@ -12,7 +12,7 @@ use longhaul_stack::{
 
 use crate::network::{
     KIB, MIB, Network, TestHost, address, endpoints, exchange, header, host, host_config, mac,
-    only_segment, tcp_frame,
+    only_segment, segments, tcp_frame,
 };
 use crate::transfer::{Transfer, pattern};
 
@@ -79,7 +79,7 @@ fn the_backlog_is_bounded_and_frees_up_when_handshakes_time_out() {
         exchange(&mut host, now, &[]);
     }
     assert_eq!((host.connections(), events(&mut host)), (0, vec![]));
-    assert_eq!(exchange(&mut host, now, &[&syn(3), &syn(4)]).len(), 2);
+    assert_eq!(segments(exchange(&mut host, now, &[&syn(3), &syn(4)])).len(), 2);
 }
 
 #[test]

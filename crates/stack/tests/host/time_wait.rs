@@ -1,11 +1,11 @@
-//! Connecting again from a port that is in TIME-WAIT.
+//! Connecting again from, or to, a port that is in TIME-WAIT.
 
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
-use longhaul_stack::{Config, SocketError, Span, StreamId};
+use longhaul_stack::{Config, Flags, SocketError, Span, StreamId};
 
-use crate::network::{MIB, Network, address, exchange, only_segment};
+use crate::network::{MIB, Network, address, exchange, header, only_segment, tcp_frame};
 use crate::siblings::Owners;
 use crate::transfer::Transfer;
 
@@ -55,4 +55,26 @@ fn one_that_was_reused_no_longer_counts_against_the_limit() {
     }
     let host = &network.hosts[0];
     assert_eq!((host.connections(), host.stats().time_wait_overflows), (2, 0));
+}
+
+/// A NAT has given the port to a client with lower sequence numbers and no timestamps.
+#[test]
+fn a_new_client_gets_in_with_its_second_syn() {
+    let mut network = Network::new();
+    let streams = network.connect_plainly();
+    network.hosts[1].shutdown(streams[1]);
+    let fin = only_segment(&exchange(&mut network.hosts[1], network.now, &[]));
+    network.run_for(Span::from_secs(2));
+    close(&mut network, streams);
+
+    let (host, now) = (&mut network.hosts[1], network.now);
+    assert_eq!(host.connections(), 1);
+    host.listen(address(2, false, 80), Arc::default(), 1).unwrap();
+    let frame = |flags, seq| tcp_frame(&fin.endpoints.reversed(), &header(flags, seq, 0), &[]);
+    let syn = frame(Flags::SYN, fin.header.ack.wrapping_sub(5_000));
+    let challenge = only_segment(&exchange(host, now, &[&syn])).header;
+    assert_eq!(challenge.flags, Flags::ACK);
+    let answer = exchange(host, now, &[&frame(Flags::RST, challenge.ack), &syn]);
+    assert_eq!(only_segment(&answer).header.flags, Flags::SYN | Flags::ACK);
+    assert_eq!(host.connections(), 1);
 }

@@ -1,0 +1,163 @@
+//! Replies follow the route, wherever the request came from (RFC 1122, 3.3.1).
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use etherparse::{ArpEthIpv4Packet, ArpOperation};
+use longhaul_stack::wire::{self, Endpoints, Mac};
+use longhaul_stack::{Event, Flags, Instant, Resolution, Span};
+
+use crate::network::{TestHost, address, exchange, header, host, host_config, mac, tcp_frame};
+
+/// The router that requests come from, and the one that takes replies.
+const INBOUND: u8 = 8;
+const GATEWAY: u8 = 9;
+const MODES: [Resolution; 2] = [Resolution::Own, Resolution::External];
+
+/// A listener, with neighbours and an owner that answer its lookups.
+struct Server {
+    host: TestHost,
+    now: Instant,
+    lookups: usize,
+    /// The next hop towards an address.
+    route: fn(Ipv4Addr) -> Mac,
+}
+
+impl Server {
+    fn new(resolution: Resolution, backlog: usize) -> Self {
+        let mut config = host_config(2);
+        config.resolution = resolution;
+        config.gateways.push(address(GATEWAY, false, 0).ip());
+        let mut host = host(config);
+        host.listen(address(2, false, 80), Arc::default(), backlog).unwrap();
+        let route = |ip: Ipv4Addr| mac(if ip.is_private() { ip.octets()[3] } else { GATEWAY });
+        Self { host, now: Instant::ZERO, lookups: 0, route }
+    }
+
+    /// Returns the next hops of the segments that follow at once.
+    fn run(&mut self, mut frames: Vec<Vec<u8>>) -> Vec<Mac> {
+        let mut hops = Vec::new();
+        for _ in 0..2 {
+            let given: Vec<_> = frames.iter().map(Vec::as_slice).collect();
+            let sent = exchange(&mut self.host, self.now, &given);
+            frames.clear();
+            for frame in sent {
+                match wire::parse_tcp(&frame) {
+                    Ok(segment) => hops.push(segment.endpoints.destination_mac),
+                    Err(_) => frames.push(self.answer_arp(&frame)),
+                }
+            }
+            while let Some(event) = self.host.poll_event() {
+                if let Event::Resolve(IpAddr::V4(ip)) = event {
+                    self.lookups += 1;
+                    self.host.set_neighbour(self.now, ip.into(), (self.route)(ip));
+                }
+            }
+        }
+        hops
+    }
+
+    fn answer_arp(&mut self, request: &[u8]) -> Vec<u8> {
+        self.lookups += 1;
+        let sender_ipv4: [u8; 4] = request[38..42].try_into().unwrap();
+        let arp = ArpEthIpv4Packet {
+            operation: ArpOperation::REPLY,
+            sender_mac: (self.route)(sender_ipv4.into()).0,
+            sender_ipv4,
+            target_mac: mac(2).0,
+            target_ipv4: [10, 0, 0, 2],
+        };
+        [&mac(2).0, &mac(GATEWAY).0, &request[12..14], &arp.to_bytes()].concat()
+    }
+
+    fn syn(&mut self, router: u8, client: impl Into<Ipv4Addr>, port: u16) -> Vec<Mac> {
+        let client = SocketAddr::from((client.into(), 1_000));
+        let endpoints = Endpoints::new(mac(router), mac(2), client, address(2, false, port));
+        self.run(vec![tcp_frame(&endpoints, &header(Flags::SYN, 0, 0), &[])])
+    }
+
+    /// Half a second of SYNs from as many addresses, counted from `first`.
+    fn flood(&mut self, first: u32) {
+        for number in first..first + 5_000 {
+            self.now += Span::from_micros(100);
+            self.syn(INBOUND, number, 80);
+        }
+    }
+}
+
+#[test]
+fn a_syn_ack_takes_the_route_as_soon_as_that_is_known() {
+    for mode in MODES {
+        let mut server = Server::new(mode, 8);
+        assert_eq!(server.syn(INBOUND, [192, 0, 2, 1], 80), [mac(INBOUND), mac(GATEWAY)]);
+        assert_eq!(server.syn(INBOUND, [192, 0, 2, 2], 80), [mac(GATEWAY)]);
+        assert_eq!(server.syn(INBOUND, [192, 0, 2, 3], 81), [mac(GATEWAY)], "a reset");
+        assert_eq!(server.syn(INBOUND, [10, 0, 0, 5], 80), [mac(INBOUND), mac(5)]);
+    }
+}
+
+#[test]
+fn a_symmetric_route_costs_no_second_syn_ack() {
+    for mode in MODES {
+        let mut server = Server::new(mode, 8);
+        assert_eq!(server.syn(GATEWAY, [192, 0, 2, 1], 80), [mac(GATEWAY)]);
+        assert_eq!(server.syn(5, [10, 0, 0, 5], 80), [mac(5)]);
+        assert_eq!(server.lookups, 1);
+    }
+}
+
+#[test]
+fn a_peer_on_the_link_is_looked_up_when_it_does_not_answer() {
+    for mode in MODES {
+        let mut server = Server::new(mode, 8);
+        assert_eq!(server.syn(INBOUND, [10, 0, 0, 5], 80), [mac(INBOUND)]);
+        server.now += Span::from_secs(1);
+        assert_eq!(server.run(Vec::new()), [mac(INBOUND), mac(5)]);
+    }
+}
+
+#[test]
+fn a_gateway_may_have_a_multicast_address() {
+    let mut server = Server::new(Resolution::Own, 8);
+    server.route = |_| Mac([3, 0xbf, 10, 0, 0, 9]);
+    assert_eq!(server.syn(INBOUND, [192, 0, 2, 1], 80)[1], Mac([3, 0xbf, 10, 0, 0, 9]));
+}
+
+#[test]
+fn a_flood_neither_evicts_neighbours_nor_misroutes_a_cookie() {
+    for mode in MODES {
+        let mut server = Server::new(mode, 1);
+        for round in 0..24 {
+            server.now += Span::from_secs(1);
+            (0..200).for_each(|number| {
+                drop(server.syn(INBOUND, 0x0b00_0000 + 200 * round + number, 80))
+            });
+        }
+        // The one handshake in the backlog asks too, at each of its four timeouts.
+        assert!(server.lookups <= 24 * 100 + 4, "{}", server.lookups);
+        // Nor does a peer on the link say anything of where the others are.
+        server.now += Span::from_millis(20);
+        server.syn(INBOUND, [10, 0, 0, 5], 80);
+        assert_eq!(server.syn(INBOUND, [192, 0, 2, 1], 80), [mac(GATEWAY)]);
+        let stats = server.host.stats();
+        assert_eq!((stats.neighbour_overflows, stats.cookies_sent), (0, 4_801));
+    }
+}
+
+#[test]
+fn a_flood_through_one_router_takes_no_lookups_from_another() {
+    let mut server = Server::new(Resolution::External, 1);
+    server.flood(0x0b00_0000);
+    assert_eq!(server.lookups, 149);
+    assert_eq!(server.syn(7, [192, 0, 2, 1], 80), [mac(7)]);
+    assert_eq!(server.syn(7, [192, 0, 2, 1], 80), [mac(GATEWAY)]);
+}
+
+#[test]
+fn a_cookie_takes_both_routes_that_a_routers_peers_have() {
+    let mut server = Server::new(Resolution::External, 1);
+    server.route = |ip| mac(if ip.octets()[0] == 11 { 7 } else { GATEWAY });
+    server.syn(INBOUND, [192, 0, 2, 1], 80);
+    server.flood(0x0b00_0000);
+    assert_eq!(server.syn(INBOUND, [192, 0, 2, 2], 80), [mac(7), mac(GATEWAY)]);
+}
