@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use longhaul_stack::wire::Endpoints;
 use longhaul_stack::{Flags, Header, Instant, Span};
+use longhaul_testkit::forge::Complaint;
 use sha2::{Digest, Sha256};
 
 use crate::network::Packet;
@@ -46,7 +47,9 @@ pub(crate) struct Harm {
     /// What the client sent after its SYN: how many were lost, and whether any arrived.
     pub(crate) client_acks_lost: u64,
     pub(crate) client_ack_arrived: bool,
-    pub(crate) timestamps_stripped: bool,
+    /// A router has answered a SYN with "unreachable".
+    pub(crate) syn_unreachable: bool,
+    pub(crate) timestamps_changed: bool,
     /// After the first SYN, from the client and from the server.
     pub(crate) mptcp_stripped: [bool; 2],
     /// By which each announces a fallback.
@@ -144,7 +147,7 @@ impl<'a> Ledger<'a> {
         let is_syn = sent.flags & (Flags::SYN | Flags::ACK) == Flags::SYN;
         let harm = &mut self.flows[flow];
         harm.reset_sent |= sent.flags.contains(Flags::RST);
-        harm.timestamps_stripped |= passed.timestamps != sent.timestamps;
+        harm.timestamps_changed |= passed.timestamps != sent.timestamps;
         let side = usize::from(self.plan.flows[flow].hosts[1] == from);
         harm.mptcp_stripped[side] |= passed.mptcp != sent.mptcp && !is_syn;
         harm.infinite_mapping_sent[side] |= has_infinite_mapping(sent);
@@ -159,7 +162,12 @@ impl<'a> Ledger<'a> {
         let answered = |(peer, label): &(usize, Option<Label>)| {
             *peer == packet.to && tuple(*label) == tuple(packet.label)
         };
-        asked.retain(|asked| !answered(asked));
+        if packet.label.is_some() {
+            asked.retain(|asked| !answered(asked));
+        } else if let Some(index) = asked.iter().position(answered) {
+            // ARP and neighbour messages need an answer each.
+            asked.remove(index);
+        }
     }
 
     pub(crate) fn on_lost(&mut self, now: Instant, packet: &Packet) {
@@ -170,6 +178,12 @@ impl<'a> Ledger<'a> {
         let to_server = self.plan.flows[label.flow].hosts[1] == packet.to;
         harm.client_acks_lost += u64::from(to_server && !label.opens);
         harm.missed_since_reset += u64::from(harm.reset_sent);
+    }
+
+    pub(crate) fn on_refused(&mut self, packet: &Packet, complaint: Complaint) {
+        if let (Some(label), Complaint::HostUnreachable) = (packet.label, complaint) {
+            self.flows[label.flow].syn_unreachable |= label.opens;
+        }
     }
 
     pub(crate) fn on_fatal_outage(&mut self, packet: &Packet) {

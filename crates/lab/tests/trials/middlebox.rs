@@ -24,6 +24,15 @@ impl MiddleboxPlan {
         // Taken from one SYN alone, these two would leave the ends in disagreement for good.
         header.window_scale.take_if(|_| self.strips_scaling);
         header.timestamps.take_if(|_| self.strips_timestamps_from.is_some_and(|from| now >= from));
+        if header.flags.contains(Flags::SYN) {
+            let timestamps = header.timestamps.as_mut().filter(|_| self.zeroes_syn_timestamps);
+            timestamps.into_iter().for_each(|timestamps| timestamps.value = 0);
+        } else if self.shrinks_windows > 0.0 && dice.chance(self.shrinks_windows) {
+            header.window = header.window.checked_shr(dice.pick(&[1, 4, 8, 16])).unwrap_or(0);
+        }
+        if let Some(timestamps) = header.timestamps.as_mut().filter(|_| self.zeroes_echoes) {
+            timestamps.echo = 0;
+        }
         if self.bleaches_ecn {
             header.ecn = Codepoint::NotEct;
             header.flags -= Flags::AE | Flags::ECE | Flags::CWR;

@@ -8,11 +8,11 @@ use longhaul_testkit::Dice;
 use longhaul_testkit::forge::{self, Complaint, ETHERNET_LEN};
 
 use crate::ledger::{Label, Ledger};
-use crate::machine::address;
+use crate::machine::{address, host_at, mac};
 use crate::middlebox;
 use crate::plan::{ChannelPlan, FATAL_OUTAGE, Plan};
 
-/// The number in the address that ICMP errors come from.
+/// The number in the address that ICMP errors come from, and of a one-way router.
 const ROUTER: usize = 200;
 
 #[derive(Clone)]
@@ -38,6 +38,8 @@ pub(crate) struct Network<'a> {
     pub(crate) frames_sent: u64,
     /// Packets dropped for their size: silently, and with an ICMP error.
     pub(crate) too_big: [u64; 2],
+    /// Segments that were sent back to a one-way router.
+    pub(crate) misrouted: u64,
 }
 
 impl<'a> Network<'a> {
@@ -53,6 +55,7 @@ impl<'a> Network<'a> {
             dice,
             frames_sent: 0,
             too_big: [0; 2],
+            misrouted: 0,
         }
     }
 
@@ -70,6 +73,7 @@ impl<'a> Network<'a> {
             Packet { frame, from, to, label: None, is_ecn_capable: false, is_corrupt: false };
         match wire::parse_tcp(&packet.frame) {
             Ok(parsed) => {
+                packet.to = host_at(parsed.endpoints.destination.ip());
                 let header = self.plan.middlebox.rewrite(now, from, parsed.header, &mut self.dice);
                 if header != parsed.header {
                     packet.frame = middlebox::with_header(&packet.frame, &parsed, &header);
@@ -81,6 +85,14 @@ impl<'a> Network<'a> {
             Err(rejection) => assert_eq!(rejection, wire::Rejection::OtherProtocol),
         }
         self.ledger.on_sent(&packet);
+        if packet.label.is_some() && self.plan.middlebox.is_one_way_router {
+            if to == ROUTER {
+                self.misrouted += 1;
+                return self.ledger.on_lost(now, &packet);
+            }
+            packet.frame[6..12].copy_from_slice(&mac(ROUTER).0);
+        }
+        assert_eq!(to, packet.to, "the frame went to the wrong neighbour");
         if packet.frame[0] & 1 == 0 {
             return self.offer(now, 2 * from + 1, packet);
         }
@@ -147,6 +159,7 @@ impl<'a> Network<'a> {
     fn refuse(&mut self, now: Instant, plan: &ChannelPlan, packet: &Packet, complaint: Complaint) {
         self.ledger.on_lost(now, packet);
         if plan.sends_icmp && packet.label.is_some() && !packet.is_corrupt {
+            self.ledger.on_refused(packet, complaint);
             let router = address(ROUTER, middlebox::is_ipv6(&packet.frame));
             let frame =
                 forge::icmp_error(&packet.frame, router, complaint, self.dice.pick(&[8, 500]));

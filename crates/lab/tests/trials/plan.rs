@@ -71,6 +71,13 @@ pub(crate) struct MiddleboxPlan {
     pub(crate) strips_scaling: bool,
     pub(crate) strips_timestamps_from: Option<Instant>,
     pub(crate) bleaches_ecn: bool,
+    /// SYNs have a timestamp of zero.
+    pub(crate) zeroes_syn_timestamps: bool,
+    pub(crate) zeroes_echoes: bool,
+    /// The chance that a window is cut to a part of itself, or to nothing.
+    pub(crate) shrinks_windows: f64,
+    /// Segments come from a router that takes none back.
+    pub(crate) is_one_way_router: bool,
     /// From when on, and from which share of the segments of each host.
     pub(crate) strips_mptcp: Option<(Instant, Vec<f64>)>,
 }
@@ -254,6 +261,10 @@ impl MiddleboxPlan {
             strips_scaling: dice.chance(0.3),
             strips_timestamps_from: dice.chance(0.3).then(|| early(dice)),
             bleaches_ecn: dice.chance(0.3),
+            zeroes_syn_timestamps: dice.chance(0.3),
+            zeroes_echoes: dice.chance(0.1),
+            shrinks_windows: dice.pick(&[0.0, 0.0, 0.05, 0.5]),
+            is_one_way_router: dice.chance(0.3),
             strips_mptcp: dice.chance(0.5).then(|| (early(dice), shares)),
         }
     }

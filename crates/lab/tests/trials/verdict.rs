@@ -96,6 +96,7 @@ impl Trial<'_> {
             ),
             ("packets in a black hole", self.network.too_big[0]),
             ("packets reported too big", self.network.too_big[1]),
+            ("replies to a one-way router", self.network.misrouted),
             ("ICMP errors heeded", stats().map(|stats| stats.icmp_errors).sum()),
             ("links down", stats().map(|stats| stats.link_outages).sum()),
             ("cookies accepted", stats().map(|stats| stats.cookies_accepted).sum()),
@@ -165,6 +166,11 @@ impl Case<'_> {
         let is_connecting = self.is_client && !self.this.was_established;
         match error {
             SocketError::Unreachable(_) => is_connecting && self.failed_resolutions >= 3,
+            SocketError::Connection(Failure::Unreachable(_))
+                if is_connecting && self.harm.syn_unreachable =>
+            {
+                true
+            }
             SocketError::Connection(Failure::Interference) => self.lost_its_mappings(),
             SocketError::Connection(Failure::TimedOut | Failure::Unreachable(_))
             | SocketError::BadChecksums { .. } => {
@@ -233,7 +239,7 @@ impl Case<'_> {
     /// Part of it is in the timestamp.
     fn lost_its_cookie(&self) -> bool {
         let Self { this, peer, harm, .. } = self;
-        let was_refused = harm.lost > 0 || harm.ack_met_full_backlog || harm.timestamps_stripped;
+        let was_refused = harm.lost > 0 || harm.ack_met_full_backlog || harm.timestamps_changed;
         self.may_have_got_cookie && this.was_established && !peer.has_started() && was_refused
     }
 }
