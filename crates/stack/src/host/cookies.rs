@@ -262,4 +262,17 @@ mod tests {
         used.advance(Instant::ZERO + LIFETIME);
         assert!(used.is_empty());
     }
+
+    /// The exception that docs/firewall.md states.
+    #[test]
+    fn any_source_may_return_a_cookie_only_while_4096_others_have_one() {
+        let (mut log, stranger) = (CookieLog::default(), IpAddr::from([192, 0, 2, 1]));
+        for number in 0..4096_u32 {
+            assert!(!log.may_have_sent(stranger));
+            log.note_sent(number.to_be_bytes().into());
+        }
+        assert!(log.may_have_sent(stranger));
+        log.advance(Instant::ZERO + LIFETIME);
+        assert!(!log.may_have_sent(stranger));
+    }
 }
