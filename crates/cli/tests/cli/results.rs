@@ -167,6 +167,34 @@ fn a_large_sweep_is_written_as_a_stream() {
 }
 
 #[test]
+fn the_largest_files_are_checked_within_a_gigabyte() {
+    let place = Place::new();
+    let check = |key: &str, entry: &str, count| {
+        let short = "duration = '1s'\nmeasurement = { series_interval = '1s', time_scales = [] }";
+        place.write(
+            "a.toml",
+            format!("format=1\n{short}\n{DUMBBELL}\n{key}=[{}]", entry.repeat(count)),
+        );
+        let capped = "ulimit -v 1000000 && exec \"$0\" lab run a.toml --check";
+        let mut shell = Command::new("sh");
+        shell.args(["-c", capped, env!("CARGO_BIN_EXE_longhaul")]).current_dir(place.path("."));
+        shell.output().unwrap()
+    };
+    for (key, entry, count, cause) in [
+        ("flow", "{a.b.c=1},", 400_000, "the limit is 200000 connections"),
+        ("flow", "{tcp.ecn=true},", 270_000, "the limit is 200000 connections"),
+        ("host", "{a.b.c=1},", 400_000, "the limit is 550000"),
+        ("host", "[[[[[[[[[1]]]]]]]]],", 200_000, "expected one table"),
+        ("flow", "{a.b.c=1},", 183_000, "unknown key"),
+    ] {
+        let output = check(key, entry, count);
+        let message = text(&output.stderr);
+        assert!(output.status.code().is_some() && message.contains(cause), "{entry} {message}");
+    }
+    succeeded(check("flow", "{tcp={ecn=true},sender={undo=false}},", 100_000));
+}
+
+#[test]
 fn results_that_would_not_fit_in_memory_are_refused_beforehand() {
     let chain = "flow = [{}]\nmulti_hop = { hops = 1000, rate = '1Mbit', rtt = '1s' }";
     for (scenario, cure) in [

@@ -41,7 +41,7 @@ pub(super) fn decode(bytes: &[u8]) -> String {
 pub(super) fn parse(text: &str) -> Result<Node, FileError> {
     let lines = Lines(text.match_indices('\n').map(|(offset, _)| offset).collect());
     match DeTable::parse(text) {
-        Ok(table) => Ok(Node::new(1, lines.table(table.get_ref()))),
+        Ok(table) => Ok(Node::new(1, lines.table(table.into_inner()))),
         Err(error) => {
             let line = lines.line_of(error.span().map_or(0, |span| span.start));
             Err(syntax_error(line, text.lines().nth(line - 1).unwrap_or(""), error.message()))
@@ -95,8 +95,9 @@ impl Lines {
         1 + self.0.partition_point(|&line_feed| line_feed < offset)
     }
 
-    fn table(&self, table: &DeTable<'_>) -> Value {
-        let mut entries: Vec<_> = table.iter().collect();
+    /// Takes `table` apart as it goes, so that the two trees are never both whole in memory.
+    fn table(&self, table: DeTable<'_>) -> Value {
+        let mut entries: Vec<_> = table.into_iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
         let entries = entries.into_iter().map(|(key, value)| {
             let line = self.line_of(key.span().start);
@@ -105,8 +106,9 @@ impl Lines {
         Value::Table(Box::new(entries.collect()))
     }
 
-    fn node(&self, spanned: &Spanned<DeValue<'_>>) -> Node {
-        let value = match spanned.get_ref() {
+    fn node(&self, spanned: Spanned<DeValue<'_>>) -> Node {
+        let line = self.line_of(spanned.span().start);
+        let value = match spanned.into_inner() {
             DeValue::String(text) => Value::Text(text.to_string()),
             DeValue::Integer(number) => Value::Text(
                 i128::from_str_radix(number.as_str(), number.radix())
@@ -116,11 +118,11 @@ impl Lines {
             DeValue::Boolean(flag) => Value::Text(flag.to_string()),
             DeValue::Datetime(date) => Value::Text(date.to_string()),
             DeValue::Array(items) => {
-                Value::List(items.iter().map(|item| self.node(item)).collect())
+                Value::List(items.into_iter().map(|item| self.node(item)).collect())
             }
             DeValue::Table(table) => self.table(table),
         };
-        Node::new(self.line_of(spanned.span().start), value)
+        Node::new(line, value)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::document::{Node, Value};
+use super::ends::End;
 use super::network::SHORTHANDS;
 use super::scenario::Reading;
-use crate::{Buffer, Discipline, Scenario};
+use crate::{Buffer, Discipline, Scenario, Workload};
 
 /// For each variable, whether it has had an effect at any point so far.
 pub(super) struct Effects(pub(super) Vec<bool>);
@@ -24,7 +25,7 @@ impl Effects {
         let Reading { scenario, flow_numbers, crossed, .. } = reading;
         for (number, flow) in (1..).zip(items("flow")) {
             match flow_numbers.binary_search(&number) {
-                Ok(index) => self.flow(flow, document.get("tcp"), scenario.workloads[index].count),
+                Ok(index) => self.flow(flow, document.get("tcp"), &scenario.workloads[index]),
                 Err(_) => self.keys(flow, |key| matches!(key, "enabled" | "count")),
             }
         }
@@ -53,21 +54,20 @@ impl Effects {
         }
     }
 
-    fn flow(&mut self, flow: &Node, defaults: Option<&Node>, count: u32) {
+    fn flow(&mut self, flow: &Node, defaults: Option<&Node>, workload: &Workload) {
         self.keys(flow, |key| match key {
             "cc" | "tcp" | "sender" | "receiver" => false,
-            "stagger" => count > 1,
+            "stagger" => workload.count > 1,
             _ => true,
         });
-        if flow.get("udp").is_some() {
-            return;
-        }
-        for end in ["sender", "receiver"] {
-            let own = [flow.get(end), flow.get("tcp")].into_iter().flatten();
+        for end in End::both(workload) {
+            let own = [flow.get(end.name), flow.get("tcp")].into_iter().flatten();
             own.clone().for_each(|table| self.itself(table));
             let cc = flow.get("cc").map(|cc| ("cc", cc));
             let defaults = defaults.into_iter().flat_map(Node::entries);
-            self.first_of_each(own.flat_map(Node::entries).chain(cc).chain(defaults));
+            let is_own = |key| flow.get(end.name).is_some_and(|table| table.get(key).is_some());
+            let settings = own.flat_map(Node::entries).chain(cc).chain(defaults);
+            self.first_of_each(settings.filter(|&(key, _)| end.obeys(key, is_own(key))));
         }
     }
 

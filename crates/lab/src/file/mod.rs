@@ -1,8 +1,10 @@
 //! Scenario files: TOML that describes one [`Scenario`], or a sweep of many.
 
+mod census;
 mod distribution;
 mod document;
 mod effect;
+mod ends;
 mod error;
 mod field;
 mod flow;
@@ -28,6 +30,7 @@ use crate::Scenario;
 
 /// The most runs in a sweep: its points times their seeds.
 const MOST_RUNS: u64 = 100_000;
+const MOST_WARNINGS: usize = 10;
 const MOST_BYTES: u64 = 4 << 20;
 
 /// A scenario file, read and checked at every point of its sweep.
@@ -118,6 +121,7 @@ impl Experiment {
             return Err(FileError::whole_file("is larger than 4 MiB, the limit for a scenario"));
         }
         let source = document::decode(bytes);
+        census::check(&source)?;
         let mut document = document::parse(&source)?;
         document.respell_keys()?;
         let [name, description] = scenario::take_heading(&mut document)?;

@@ -8,14 +8,14 @@ use super::field::Result;
 use super::resolve::{Choice, resolve};
 use super::scenario::{self, Reading};
 use super::variables::{Variable, label};
-use super::{FileError, MOST_RUNS, Point};
+use super::{FileError, MOST_RUNS, MOST_WARNINGS, Point};
 
 /// Roughly the most memory that the settings of all the points of a sweep may take.
 const MOST_SETTINGS_BYTES: usize = 1 << 30;
-const MOST_WARNINGS: usize = 10;
 const NO_EFFECT: &str = "changes nothing: wherever it lands, it is overridden or unused. A \
     flow's own `cc`, `tcp`, `sender` and `receiver` override [tcp], its `rtt` and a hop's keys \
-    override the network's, and a later path overrides an earlier value";
+    override the network's, and a later path overrides an earlier value. A receiver sends no data, \
+    an algorithm may fix `ecn`, `mptcp`, `pacing` or `loss_detection`, and the last may need `sack`";
 
 /// The points, and the warnings about them.
 pub(super) fn read(

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::document::Node;
 use super::field::{Field, Result, Table};
 use super::network::{self, Origin, SHORTHANDS};
-use super::{FileError, MOST_RUNS, flow, tcp, warnings};
+use super::{FileError, MOST_RUNS, MOST_WARNINGS, ends, flow, tcp, warnings};
 use crate::{Config, Invalid, Measurement, Scenario, limits};
 
 const FORMAT: &str = "1";
@@ -15,6 +15,12 @@ pub(super) const SETTINGS: &[&str] = &["duration", "warmup", "seed", "seeds", "f
 const TABLES: &[&str] = &["link", "host", "flow", "tcp", "measurement"];
 /// These are taken out before the rest is read; they are listed for suggestions.
 const HEADING: &[&str] = &["format", "name", "description", "sweep", "quick"];
+/// The lists whose length is limited: the key, the limit, and what it counts.
+pub(super) const LISTS: [(&str, usize, &str); 3] = [
+    ("link", limits::LINKS, "links"),
+    ("multi_hop.hops", limits::LINKS, "links"),
+    ("flow", limits::CONNECTIONS as usize, "connections"),
+];
 
 pub(super) struct Reading {
     pub(super) scenario: Scenario,
@@ -47,21 +53,20 @@ pub(super) fn take_heading(document: &mut Node) -> Result<[Option<String>; 2]> {
 
 /// Refuses a list that is too long by its length, since reading it would take gigabytes.
 pub(super) fn check_lengths(document: &Node) -> Result<()> {
-    let hops = document.get("multi_hop").and_then(|table| table.get("hops"));
-    for (key, list, most, what) in [
-        ("link", document.get("link"), limits::LINKS, "links"),
-        ("multi_hop.hops", hops, limits::LINKS, "links"),
-        ("flow", document.get("flow"), limits::CONNECTIONS as usize, "connections"),
-    ] {
+    for (key, most, what) in LISTS {
+        let list = key.split('.').try_fold(document, Node::get);
         let Some(list) = list.filter(|list| list.items().len() > most) else { continue };
         let may_be_off = |item: &Node| item.get("enabled").or(item.get("count")).is_some();
         let count = list.items().iter().filter(|item| !may_be_off(item)).count();
         if count > most {
-            let message = format!("has {count} entries; the limit is {most} {what}");
-            return Err(FileError::new(list.line, key, message));
+            return Err(FileError::new(list.line, key, too_long(count, most, what)));
         }
     }
     Ok(())
+}
+
+pub(super) fn too_long(count: usize, most: usize, what: &str) -> String {
+    format!("has {count} entries; the limit is {most} {what}")
 }
 
 pub(super) fn read(document: &Node) -> Result<Reading> {
@@ -70,8 +75,16 @@ pub(super) fn read(document: &Node) -> Result<Reading> {
     let mut defaults = Config::default();
     defaults.ecn = network::has_ecn_threshold(&root);
     root.optional("tcp", |settings| tcp::adjust(settings, &mut defaults))?;
+    let (shared, mut ignored) = (root.get("tcp"), Vec::new());
     for (number, field) in (1..).zip(root.items("flow")) {
         if let Some(workload) = flow::read(&field, &defaults)? {
+            for warning in ends::ignored(&field, shared.as_ref(), &workload) {
+                if !ignored.iter().any(|it: &FileError| it.message == warning.message)
+                    && ignored.len() < MOST_WARNINGS
+                {
+                    ignored.push(warning);
+                }
+            }
             workloads.push(workload);
             flow_numbers.push(number);
         }
@@ -87,7 +100,8 @@ pub(super) fn read(document: &Node) -> Result<Reading> {
     for &channel in topology.routes.iter().flat_map(|path| &path.channels[0]) {
         has_data[channel] = true;
     }
-    let warnings = warnings::of_links(&topology.channels, &has_data, &origin)?;
+    let mut warnings = warnings::of_links(&topology.channels, &has_data, &origin)?;
+    warnings.append(&mut ignored);
     let crossed = has_data.chunks(2).map(|both| both.contains(&true)).collect();
 
     let first = root.optional("seed", |field| field.whole(0..=i64::MAX as u64))?.unwrap_or(1);

@@ -37,6 +37,17 @@ fn a_key_that_changes_nothing_is_refused_as_a_setting_and_marked_in_a_file() {
             flows("{ sender.ecn = false, receiver.ecn = false }"),
             flows("{ receiver.ecn = false }"),
         ),
+        ("tcp.cc=bbr", flows("{ sender.cc = 'reno' }"), flows("{ receiver.cc = 'reno' }")),
+        ("flow.cc=bbr", flows("{ sender = { cc = 'dctcp' } }"), flows("{}")),
+        ("flow.cc=dctcp", flows("{ sender.cc = 'reno' }"), flows("{ sender.cc = 'dctcp' }")),
+        ("flow.receiver.cc=reno", flows("{}"), flows("{ cc = 'dctcp' }")),
+        ("tcp.initial_window=4", flows("{ sender.initial_window = 2 }"), flows("{}")),
+        ("tcp.ack_delay=0", flows("{ receiver.ack_delay = '1ms' }"), flows("{}")),
+        ("tcp.ecn=on", flows("{ cc = 'dctcp' }"), flows("{ sender.cc = 'dctcp' }")),
+        ("tcp.ecn=on", flows("{ tcp.accurate_ecn = true }"), flows("{}")),
+        ("tcp.mptcp=on", flows("{ cc = 'dmctcp(channels=3)' }"), flows("{}")),
+        ("tcp.mptcp_checksums=on", flows("{}"), flows("{ cc = 'lia' }")),
+        ("tcp.pacing=on", flows("{ cc = 'bbr' }, { cc = 'fast' }"), flows("{ cc = 'bbr1' }")),
         ("flow.2.cc=reno", flows("{}, { count = 0 }"), flows("{}, {}")),
         ("flow.stagger=1s", flows("{}"), flows("{ count = 2 }")),
         ("dumbbell.rtt=9ms", sized("{ rtt = '5ms' }"), flows("{ rtt = '5ms' }")),
@@ -96,4 +107,36 @@ fn a_buffer_that_no_delay_leaves_at_one_packet_is_named() {
     for (link, flow) in [("delay = '1ms'", ""), ("buffer = '1pkt'", ""), ("", "rtt = '2ms'")] {
         assert_eq!(warnings(link, flow), []);
     }
+}
+
+#[test]
+fn a_receiver_has_no_use_for_what_governs_sending() {
+    let text = format!("{NETWORK}flow = [{{}}]\nsweep.flow.receiver.initial_window = [2, 4]");
+    assert_eq!(parse(&text).unwrap().points[1].values, ["4 (no effect)"]);
+}
+
+#[test]
+fn a_value_that_the_stack_overrides_is_named() {
+    for (key, values, flow, cause) in [
+        ("ecn", "false, true", "cc = 'dctcp'", "dctcp always asks for ECN"),
+        ("mptcp", "false, true", "cc = 'dmctcp(channels=3)'", "always asks for MPTCP"),
+        ("mptcp", "false, true", "sender.mptcp = true", "receiver always agrees"),
+        ("pacing", "false, true", "cc = 'bbr'", "bbr paces itself"),
+        ("loss_detection", "'rack-tlp', 'sack'", "receiver.sack = false", "without `sack`"),
+        ("loss_detection", "'rack-tlp', 'sack'", "cc = 'tahoe'", "tahoe chooses its own"),
+    ] {
+        let file = format!("{NETWORK}flow = [{{ {flow} }}]\n");
+        let swept = parse(&format!("{file}sweep.tcp.{key} = [{values}]")).unwrap();
+        assert!(swept.points.iter().all(|it| it.values[0].ends_with("(no effect)")), "{flow}");
+
+        let setting = format!("tcp.{key} = {}", values.split(',').next().unwrap());
+        let warnings = parse(&format!("{file}{setting}")).unwrap().warnings;
+        assert_eq!(warnings[0].key, format!("tcp.{key}"));
+        assert!(warnings[0].message.contains(cause), "{}", warnings[0]);
+        assert_eq!(parse(&format!("{NETWORK}flow = [{{}}]\n{setting}")).unwrap().warnings, []);
+    }
+    let unpaced = parse(&format!("{NETWORK}flow = [{{ cc = 'bbr1', tcp.pacing = false }}]"));
+    assert_eq!(unpaced.unwrap().warnings[0].key, "flow.1.tcp.pacing");
+    let without_sack = format!("{NETWORK}flow = [{{ tcp.sack = false }}]");
+    assert_eq!(parse_with(&without_sack, "tcp.loss_detection=reno").unwrap().warnings, []);
 }

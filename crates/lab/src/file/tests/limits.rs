@@ -94,3 +94,27 @@ fn limits_have_units() {
     assert_refused(&segment_size(63), "flow.1.tcp.max_segment_size", "64 to 65535 bytes");
     assert_refused(&segment_size(70_000), "flow.1.tcp.max_segment_size", "at most 65535");
 }
+
+/// No text is TOML to its end, so the limits can only be found before it is parsed.
+#[test]
+fn entries_and_tables_are_counted_before_parsing() {
+    let links = list(10_001, |_| "{ a.b = 1.5, c = [{}] }\n".into());
+    for (text, key, words) in [
+        (format!("link = {links}"), "link", "has 10001 entries"),
+        ("[[link]]\n[link.reverse]\n".repeat(10_001), "link", "has 10001 entries"),
+        (format!("[multi_hop]\n'hops' = {links}"), "multi_hop.hops", "has 10001 entries"),
+        (format!("multi_hop = {{ a = 1, hops = {links} }}"), "multi_hop.hops", "has 10001 entries"),
+        (format!("flow = {}", list(200_001, |_| "{count=2}".into())), "flow", "has 200001 entries"),
+        (format!("x = {}", list(200_000, |_| "{a.b.c=1.5}".into())), "", "has 600000 tables"),
+    ] {
+        assert_refused(&format!("{text}\n?"), key, words);
+    }
+}
+
+#[test]
+fn the_densest_settings_and_flows_that_are_off_pass_the_count() {
+    for flow in ["{tcp.keepalive.idle=1},", "{count=0},", "{enabled='$on'},", "'{a.b.c.d}',"] {
+        let flows = flow.repeat(MOST_BYTES as usize / flow.len());
+        assert_eq!(census::check(&format!("flow = [{flows}]")), Ok(()));
+    }
+}
