@@ -84,7 +84,8 @@ impl longhaul_stack::Device for OffloadNic {
                     return gro.push_host_reset(&buffer[..len]);
                 }
                 let (trusted, segment_size) = (header.is_trusted(), header.segment_size());
-                gro.push_packet(buffer, len, Offloads { trusted, segment_size })
+                let cwr_once = header.has_cwr_once();
+                gro.push_packet(buffer, len, Offloads { trusted, segment_size, cwr_once })
             });
             (packets, drained)
         });

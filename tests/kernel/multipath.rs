@@ -127,10 +127,9 @@ fn checksums_are_used_if_either_side_asks() {
                 transfer(&mut ours, &mut theirs, 4 * MIB + 1).await;
                 transfer(&mut theirs, &mut ours, 4 * MIB + 1).await;
                 let info = ours.info().await.unwrap();
-                assert_eq!(
-                    (info.mptcp, info.bytes_received_by_copy),
-                    (MptcpStatus::Active, 4 * MIB + 1)
-                );
+                assert_eq!(info.mptcp, MptcpStatus::Active);
+                // Every byte is copied once it is verified, and may be packed again.
+                assert!(info.bytes_received_by_copy > 4 * MIB, "{info:?}");
                 assert_kernel_saw_no_fault(right);
             },
         );

@@ -89,6 +89,18 @@ fn bursts_cross_whole_and_count_as_their_segments() {
 }
 
 #[test]
+fn an_engine_that_bypasses_the_firewall_leaves_the_syns_of_another_alone() {
+    scenario(pair, async |network| {
+        for engine in [true, false].map(|bypass| offload().bypass_firewall(bypass).spawn().unwrap())
+        {
+            let other = offload().bypass_firewall(true).spawn().unwrap();
+            answer(&engine, network, network.left.v4()).await;
+            answer(&other, network, network.left.v4()).await;
+        }
+    });
+}
+
+#[test]
 fn small_packets_pin_no_large_buffers() {
     scenario(pair, async |network| {
         let engine = offload().spawn().unwrap();

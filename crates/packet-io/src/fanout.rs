@@ -217,8 +217,9 @@ impl Tap for Fanout {
     }
 
     fn prepare(&self, reserved: BorrowedFd<'_>) -> io::Result<()> {
+        let mark = shield::mark(self.0.firewall.is_some());
         match self.0.rules {
-            Some(_) => sys::set_option(reserved, libc::SOL_SOCKET, libc::SO_MARK, shield::MARK),
+            Some(_) => sys::set_option(reserved, libc::SOL_SOCKET, libc::SO_MARK, mark),
             None => Ok(()),
         }
     }

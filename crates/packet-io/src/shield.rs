@@ -8,12 +8,15 @@ use std::net::IpAddr;
 
 use longhaul_netdev::{IngressRules, Interface};
 
-/// On the sockets that hold our ports: "LHTP".
-pub(crate) const MARK: u32 = 0x4c48_5450;
+/// For the sockets that hold our ports: "LHTP" or "LHTQ". Each process's rule acts on the others'
+/// sockets too, so the two kinds of rule have a mark each.
+pub(crate) fn mark(spare_syns: bool) -> u32 {
+    0x4c48_5450 + u32::from(!spare_syns)
+}
 
 /// Rules that hide our ports' segments, if this process and kernel can make them.
 pub(crate) fn hide_ports(interface: &Interface, spare_syns: bool) -> Option<IngressRules> {
-    install(interface, |rules| rules.drop_marked(MARK, spare_syns))
+    install(interface, |rules| rules.drop_marked(mark(spare_syns), spare_syns))
 }
 
 /// Rules that hide whole addresses, likewise.

@@ -88,3 +88,11 @@ pub(crate) fn take_drops(socket: BorrowedFd<'_>) -> u64 {
     let counts = sys::get_option(socket, SOL_PACKET, libc::PACKET_STATISTICS);
     counts.map_or(0, |[_packets, drops]| drops.into())
 }
+
+/// Whether packets that the socket has sent are still in the qdisc or the NIC.
+pub(crate) fn has_packets_queued(socket: BorrowedFd<'_>) -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the kernel writes one `int`, to `bytes`.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+    result == 0 && bytes > 0
+}

@@ -10,7 +10,7 @@ use longhaul_netdev::{Statistics, sys};
 use rustix::io::{Errno, writev};
 use rustix::net::{MMsgHdr, SendAncillaryBuffer, SendFlags, sendmmsg};
 
-use crate::VnetHeader;
+use crate::{VnetHeader, socket};
 
 /// Copying a packet of up to this length costs less than a system call of its own.
 const SMALL: usize = 2048;
@@ -20,6 +20,9 @@ const MOST_PIECES: usize = 24;
 /// A packet that the kernel refuses is offered again after the first pause, which doubles. Beyond
 /// the longest it is given up, since a filter may refuse it for ever.
 const PAUSES: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(30));
+/// The longest pause while the qdisc holds nothing of ours. It is then not full by our doing, and
+/// one flow that a filter refuses must not hold up the others.
+const LONGEST_IDLE_PAUSE: Duration = Duration::from_micros(800);
 
 /// Packets that the kernel has yet to take.
 pub(crate) struct Sender {
@@ -78,7 +81,7 @@ impl Sender {
         if len > SMALL && count < MOST_PIECES && !self.blocked {
             self.flush(socket);
             let segments = header.segments(first, len);
-            if !self.blocked && self.settle(writev(socket, &pieces[..count]), segments) {
+            if !self.blocked && self.settle(socket, writev(socket, &pieces[..count]), segments) {
                 self.statistics.kicks += 1;
                 return;
             }
@@ -105,7 +108,7 @@ impl Sender {
             self.statistics.kicks += 1;
             for _ in 0..outcome.unwrap_or(1) {
                 let (packet, segments) = &self.queue[0];
-                if self.settle(outcome.map(|_| packet.len()), *segments)
+                if self.settle(socket, outcome.map(|_| packet.len()), *segments)
                     && let Some((mut packet, _)) = self.queue.pop_front()
                 {
                     packet.clear();
@@ -133,7 +136,12 @@ impl Sender {
 
     /// Accounts for what became of a packet, and returns whether it is done with.
     #[inline]
-    fn settle(&mut self, outcome: Result<usize, Errno>, segments: u64) -> bool {
+    fn settle(
+        &mut self,
+        socket: BorrowedFd<'_>,
+        outcome: Result<usize, Errno>,
+        segments: u64,
+    ) -> bool {
         let pause = self.refused.take().map_or(PAUSES.0, |(_, pause)| 2 * pause);
         match outcome {
             Ok(len) => {
@@ -143,12 +151,15 @@ impl Sender {
                 return true;
             }
             Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(Errno::NOBUFS) if pause <= PAUSES.1 && !self.discarding => {
+            // `recvmmsg` may leave `EINVAL` on the socket, for whichever call comes next.
+            Err(Errno::NOBUFS | Errno::INVAL) if !self.discarding && may_wait(socket, pause) => {
                 self.refused = Some((Instant::now() + pause, pause));
             }
             Err(errno) => {
                 // TCP repairs what a link that is down, or a packet that no longer fits, has lost.
-                if ![Errno::NOBUFS, Errno::NOMEM, Errno::NETDOWN, Errno::MSGSIZE].contains(&errno) {
+                const PASSING: [Errno; 5] =
+                    [Errno::NOBUFS, Errno::NOMEM, Errno::NETDOWN, Errno::MSGSIZE, Errno::INVAL];
+                if !PASSING.contains(&errno) {
                     self.failure = Some(errno);
                 }
                 self.statistics.transmit_drops += segments;
@@ -160,6 +171,10 @@ impl Sender {
         self.blocked = true;
         false
     }
+}
+
+fn may_wait(socket: BorrowedFd<'_>, pause: Duration) -> bool {
+    pause <= LONGEST_IDLE_PAUSE || (pause <= PAUSES.1 && socket::has_packets_queued(socket))
 }
 
 /// Sizes the send buffer, and so what we have in the qdisc and the NIC, to a few milliseconds of

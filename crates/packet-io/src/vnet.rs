@@ -74,7 +74,9 @@ impl VnetHeader {
     #[inline]
     pub(crate) fn segments(self, start: &[u8], len: usize) -> u64 {
         let Some(size) = self.segment_size() else { return 1 };
-        let transport = usize::from(self.checksum_start);
+        // A NIC that merges packets itself does not say where, but merges only plain ones.
+        let plain = if self.gso_type & !GSO_ECN == GSO_TCPV6 { 14 + 40 } else { 14 + 20 };
+        let transport = self.checksum_start().unwrap_or(plain);
         let header = match self.gso_type & !GSO_ECN {
             GSO_TCPV4 | GSO_TCPV6 => start.get(transport + 12).map_or(0, |byte| byte >> 4) * 4,
             _ => 8,

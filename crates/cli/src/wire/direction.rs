@@ -99,7 +99,11 @@ impl Direction {
             self.offer_burst(&burst, &packet, ecn_capable, now);
             return burst.segments();
         }
-        self.counts.unsplit += u64::from(header.segment_size().is_some());
+        if header.segment_size().is_some() {
+            self.counts.unsplit += 1;
+            self.counts.dropped += 1;
+            return 1;
+        }
         self.counts.unfinished_checksums +=
             u64::from(!header.is_trusted() && packet.is_unfinished_syn(bytes));
         if let Some((due, marked)) = self.fate(now, packet.length, ecn_capable) {

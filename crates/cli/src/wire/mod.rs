@@ -157,7 +157,9 @@ impl Wire {
                     wake = Instant::ZERO;
                 }
                 direction.transmit(&mut *devices[1 - index], clock())?;
-                wake = wake.min(direction.next_due());
+                if devices[1 - index].has_room() {
+                    wake = wake.min(direction.next_due());
+                }
                 if devices[1 - index].is_transmitting() {
                     wake = wake.min(clock() + TRANSMIT_RETRY);
                 }
