@@ -40,6 +40,8 @@ pub(crate) struct Exchange {
     /// Bytes read that the engine has yet to be told of, to open the window.
     pub read: u64,
     pub status: Status,
+    /// Whether the last write had more than there was room for, until the engine is told.
+    pub cut_short: Option<bool>,
     /// The application has written its last byte.
     pub shut_down: bool,
     /// It ends with a reset and never a FIN, which would pass the stream off as whole. That holds
@@ -82,6 +84,9 @@ impl Mailbox {
         let mut guard = self.lock();
         let exchange = &mut *guard;
         exchange.queued = false;
+        if let Some(cut_short) = exchange.cut_short.take() {
+            stack.set_writer_waiting(self.id, cut_short);
+        }
         stack.submit(self.id, &mut exchange.outgoing);
         if exchange.shut_down && !exchange.resets {
             stack.shutdown(self.id);

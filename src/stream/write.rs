@@ -100,6 +100,9 @@ impl WriteHalf {
                 return Err(io::Error::new(io::ErrorKind::BrokenPipe, message));
             }
             let room = exchange.status.room(exchange.outgoing.end(), pool).min(wanted as u64);
+            if room == 0 && wanted > 0 {
+                exchange.cut_short = Some(true);
+            }
             Ok((room > 0 || wanted == 0).then_some(room as usize))
         }))?;
         let (mut written, mut has_more) = (0, true);
@@ -111,6 +114,7 @@ impl WriteHalf {
                 return Poll::Ready(if written > 0 { Ok(written) } else { Err(error) });
             }
             written += chunk.len();
+            exchange.cut_short = Some(has_more && written < wanted);
             exchange.outgoing.push(chunk);
             attachment.notify(exchange);
         }

@@ -194,6 +194,13 @@ impl Connection {
         }
     }
 
+    /// Says whether the writer has more than it was allowed to write. A fixed send buffer is the
+    /// application's own limit, so then it does not count.
+    #[inline]
+    pub fn set_writer_waiting(&mut self, waiting: bool) {
+        self.outgoing.has_waiting_writer = waiting && self.config().send_buffer.is_none();
+    }
+
     /// The length of the stream so far.
     #[inline]
     pub fn written(&self) -> u64 {

@@ -8,6 +8,7 @@ pub(super) struct Outgoing {
     pub(super) sent: u64,
     pub(super) acknowledged: u64,
     pub(super) closed: bool,
+    pub(super) has_waiting_writer: bool,
 }
 
 /// Plain TCP: the subflow's offsets are the stream's.
@@ -20,5 +21,10 @@ impl Source for Outgoing {
     #[inline]
     fn is_closed(&self) -> bool {
         self.closed
+    }
+
+    #[inline]
+    fn has_waiting_writer(&self) -> bool {
+        self.has_waiting_writer
     }
 }

@@ -91,6 +91,11 @@ impl<D: Device> Host<D> {
         }
     }
 
+    /// Says whether the last write was cut short for want of [room](Status::room).
+    pub fn set_writer_waiting(&mut self, id: StreamId, waiting: bool) {
+        self.stream_mut(id).connection.set_writer_waiting(waiting);
+    }
+
     /// Copies received bytes into `target`, and returns how many.
     pub fn read(&mut self, now: Instant, id: StreamId, target: &mut [u8]) -> usize {
         let mut done = 0;

@@ -22,6 +22,9 @@ pub(crate) trait Source {
         self.is_closed()
     }
 
+    /// Whether the writer has more, and waits only for its quota.
+    fn has_waiting_writer(&self) -> bool;
+
     /// How many of them a window above the subflow's own allows.
     #[inline]
     fn usable_window(&self) -> u64 {
@@ -52,7 +55,7 @@ impl Subflow {
     ) -> Option<(Range<u64>, Option<f64>)> {
         let has_new = self.fin.is_none() && (source.unsent() > 0 || source.is_closed());
         if !has_new && self.recovery.is_idle() {
-            self.recovery.note_application_limited(control.cwnd());
+            self.recovery.note_queue_empty(control.cwnd(), source.has_waiting_writer());
             self.pacer.on_idle(control);
             return None;
         }
@@ -171,7 +174,7 @@ impl Subflow {
         probe: bool,
     ) -> Option<Range<u64>> {
         if self.fin.is_some() {
-            self.recovery.note_application_limited(control.cwnd());
+            self.recovery.note_queue_empty(control.cwnd(), false);
             return None;
         }
         let (start, unsent, mss) = (self.recovery.snd_nxt(), source.unsent(), self.mss());
@@ -193,7 +196,7 @@ impl Subflow {
             return Some(start..start + len + u64::from(fin));
         }
         if most == unsent {
-            self.recovery.note_application_limited(control.cwnd());
+            self.recovery.note_queue_empty(control.cwnd(), source.has_waiting_writer());
         } else if self.recovery.is_idle() && self.peer_window.probe_at == Instant::NEVER {
             let wait = self.recovery.rtt.backed_off(self.peer_window.probes);
             self.peer_window.probe_at = control.now + wait;

@@ -65,6 +65,19 @@ fn samples_are_flagged_until_data_sent_after_the_shortage_is_delivered() {
     assert!(recorder.last_ack().window_limited);
 }
 
+#[test]
+fn samples_are_not_flagged_while_the_writer_waits_for_its_quota() {
+    for waiting in [true, false] {
+        let (mut tcp, recorder) = recorded("sackok");
+        tcp.connection.set_writer_waiting(waiting);
+        for acknowledged in [2000, 4000] {
+            tcp.send_flight(2000);
+            tcp.receive(&format!("ack={acknowledged}"));
+        }
+        assert_eq!(rate(&recorder).2, !waiting);
+    }
+}
+
 /// RFC 9937, 6.2: DeliveredData.
 #[test]
 fn each_byte_is_delivered_once_with_or_without_sack() {

@@ -23,6 +23,7 @@ struct Offer<'a> {
     /// Nothing will follow that could fill a short segment.
     is_final: bool,
     closes_subflow: bool,
+    has_waiting_writer: bool,
     sent: &'a SentMappings,
 }
 
@@ -35,6 +36,11 @@ impl Source for Offer<'_> {
     #[inline]
     fn is_closed(&self) -> bool {
         self.closes_subflow
+    }
+
+    #[inline]
+    fn has_waiting_writer(&self) -> bool {
+        self.has_waiting_writer
     }
 
     #[inline]
@@ -128,6 +134,7 @@ impl Multipath {
         let outgoing = &mut connection.outgoing;
         let reinjection = self.reinjections.front().filter(|_| carries_data);
         let offer = Offer {
+            has_waiting_writer: carries_data && outgoing.has_waiting_writer,
             stream: match reinjection {
                 Some(range) => range.clone(),
                 None if carries_data => outgoing.sent..outgoing.written,

@@ -14,6 +14,9 @@ use crate::{Pool, Segment, State, Status};
 
 /// The limit on unsent bytes is what is in flight, within these numbers of bursts.
 const UNSENT_BURSTS: (u64, u64) = (2, 8);
+/// On a long path it is this fraction of what is in flight, so that a writer may be that much of a
+/// round trip late. No cache holds such a window anyway.
+const UNSENT_DIVISOR: u64 = 8;
 /// Fewer streams than this cannot queue much, and need not wait for a quantum.
 const CONTENDED_STREAMS: usize = 8;
 /// How many streams should have a burst ready. The ring keeps the device busy while the next write.
@@ -45,8 +48,9 @@ impl Quota {
         let (base, allowance) = match connection.config().send_buffer {
             Some(bytes) => (acknowledged, bytes.max(1)),
             None if !self.contended => {
-                let bursts =
-                    ((sent - acknowledged) / burst).clamp(UNSENT_BURSTS.0, UNSENT_BURSTS.1);
+                let in_flight = (sent - acknowledged) / burst;
+                let bursts = in_flight.clamp(UNSENT_BURSTS.0, UNSENT_BURSTS.1);
+                let bursts = bursts.max(in_flight / UNSENT_DIVISOR);
                 (sent, bursts * burst)
             }
             None if sent >= stream.write_limit.max(1) => {

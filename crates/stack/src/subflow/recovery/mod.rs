@@ -265,13 +265,14 @@ impl Recovery {
         self.validation.full_until = self.snd_nxt();
     }
 
-    /// There is nothing to send, although `cwnd` may allow it.
+    /// There is nothing to send, although `cwnd` may allow it. If the writer only waits for its
+    /// quota, the application is not the limit: BBR would otherwise never leave Startup.
     #[inline]
-    pub(super) fn note_application_limited(&mut self, cwnd: u64) {
+    pub(super) fn note_queue_empty(&mut self, cwnd: u64, has_waiting_writer: bool) {
         let in_flight = self.in_flight();
         if in_flight + self.mss > cwnd {
             self.note_window_full();
-        } else {
+        } else if !has_waiting_writer {
             self.delivery.note_application_limited(in_flight);
         }
     }
