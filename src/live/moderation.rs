@@ -7,7 +7,6 @@ use longhaul_stack::{Instant, Span};
 
 /// This many frames at one poll count as load.
 const BUSY_FRAMES: usize = 8;
-const INTERVAL: Span = Span::from_micros(100);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum NextPoll {
@@ -16,8 +15,8 @@ pub(crate) enum NextPoll {
     OnArrival,
 }
 
-#[derive(Default)]
 pub(crate) struct Moderation {
+    interval: Span,
     coalescing_until: Instant,
     /// Frames taken since the rings were last empty.
     taken: usize,
@@ -26,6 +25,10 @@ pub(crate) struct Moderation {
 }
 
 impl Moderation {
+    pub(crate) fn new(interval: Span) -> Self {
+        Self { interval, coalescing_until: Instant::ZERO, taken: 0, drained: false }
+    }
+
     /// Lets `receive` take frames, and say how many and whether those were all. Sockets may wake
     /// the engine during an interval, but do not end it: a reader and the engine would keep each
     /// other awake, a few frames at a time.
@@ -37,7 +40,7 @@ impl Moderation {
 
     pub(crate) fn next_poll(&mut self, now: Instant) -> NextPoll {
         if self.drained && mem::take(&mut self.taken) >= BUSY_FRAMES {
-            self.coalescing_until = now + INTERVAL;
+            self.coalescing_until = now + self.interval;
         }
         match (now >= self.coalescing_until, self.drained) {
             (false, _) => NextPoll::At(self.coalescing_until),
@@ -51,6 +54,7 @@ impl Moderation {
 mod tests {
     use super::*;
 
+    const INTERVAL: Span = Span::from_micros(100);
     const START: Instant = Instant::from_nanos(1);
 
     fn after(moderation: &mut Moderation, arrived: (usize, bool), now: Instant) -> NextPoll {
@@ -60,7 +64,7 @@ mod tests {
 
     #[test]
     fn single_frames_are_never_delayed() {
-        let mut moderation = Moderation::default();
+        let mut moderation = Moderation::new(INTERVAL);
         for _ in 0..100 {
             assert_eq!(after(&mut moderation, (1, true), START), NextPoll::OnArrival);
         }
@@ -68,7 +72,7 @@ mod tests {
 
     #[test]
     fn a_backlog_is_drained_before_an_interval_and_quiet_ends_the_intervals() {
-        let (mut moderation, end) = (Moderation::default(), START + INTERVAL);
+        let (mut moderation, end) = (Moderation::new(INTERVAL), START + INTERVAL);
         assert_eq!(after(&mut moderation, (256, false), START), NextPoll::Now);
         assert_eq!(after(&mut moderation, (0, true), START), NextPoll::At(end));
         moderation.poll(START + INTERVAL / 2, || unreachable!("it is too soon"));

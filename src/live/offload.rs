@@ -9,7 +9,7 @@ use std::{io, iter};
 use longhaul_netdev::{Mode, Share, Statistics, Tap};
 use longhaul_packet_io::{Device, Fanout, Packet, VnetHeader, steer};
 use longhaul_stack::wire::{Gro, Gso, GsoPacket, Offloads};
-use longhaul_stack::{BATCH, Instant};
+use longhaul_stack::{BATCH, Instant, Span};
 use tokio::task::yield_now;
 
 use super::clock::Monotonic;
@@ -21,6 +21,8 @@ use crate::engine::Steering;
 
 /// The segments of one poll iteration.
 const ROOM: usize = 4 * BATCH;
+/// What arrives in this time must still be in the cache when it is read.
+const COALESCING: Span = Span::from_micros(40);
 
 pub(super) fn attach(
     Wanted { interface, traffic, addresses, engines }: Wanted<'_>,
@@ -45,7 +47,7 @@ impl Attached for Fanout {
     }
 
     fn open(&self, share: Share, clock: Monotonic) -> io::Result<(Box<dyn Nic>, usize)> {
-        let (waiter, device) = (Waiter::new(clock), Device::open(self, share));
+        let (waiter, device) = (Waiter::new(clock, COALESCING), Device::open(self, share));
         Ok((Box::new(OffloadNic { waiter, device, room: ROOM }), Device::LONGEST_PACKET))
     }
 
@@ -77,9 +79,10 @@ struct OffloadNic {
 impl longhaul_stack::Device for OffloadNic {
     fn receive(&mut self, gro: &mut Gro) {
         self.waiter.moderation.poll(gro.now(), || {
-            let mut packets = 0;
-            let drained = self.device.receive(|Packet { header, buffer, len, outgoing }| {
-                packets += 1;
+            let mut segments = 0;
+            let drained = self.device.receive(|packet| {
+                segments += packet.segments() as usize;
+                let Packet { header, buffer, len, outgoing } = packet;
                 if outgoing {
                     return gro.push_host_reset(&buffer[..len]);
                 }
@@ -87,7 +90,7 @@ impl longhaul_stack::Device for OffloadNic {
                 let cwr_once = header.has_cwr_once();
                 gro.push_packet(buffer, len, Offloads { trusted, segment_size, cwr_once })
             });
-            (packets, drained)
+            (segments, drained)
         });
     }
 

@@ -26,8 +26,8 @@ pub(super) struct Waiter {
 }
 
 impl Waiter {
-    pub(super) fn new(clock: Monotonic) -> Self {
-        Self { sleep: None, clock, moderation: Moderation::default(), stalled_since: None }
+    pub(super) fn new(clock: Monotonic, coalescing: Span) -> Self {
+        Self { sleep: None, clock, moderation: Moderation::new(coalescing), stalled_since: None }
     }
 
     /// Notes whether some frames are `waiting` to leave after a flush, and whether any `moved`.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use longhaul_netdev::{Interface, Mode, Rss, Share, Statistics, Tap};
-use longhaul_stack::Instant;
 use longhaul_stack::wire::{Gro, Gso};
+use longhaul_stack::{Instant, Span};
 use longhaul_xdp_io::{Device, DeviceConfig, Program, Survey};
 
 use super::clock::Monotonic;
@@ -14,6 +14,8 @@ use super::datapath::{Attached, Settings, Wanted};
 use super::wait::Waiter;
 use crate::backend::Nic;
 use crate::engine::Steering;
+
+const COALESCING: Span = Span::from_micros(100);
 
 pub(super) fn expects_zero_copy(interface: &Interface) -> bool {
     Survey::of(interface).is_ok_and(|survey| survey.expects_zero_copy())
@@ -63,7 +65,7 @@ pub(crate) struct XdpNic {
 
 impl XdpNic {
     pub(crate) fn new(device: Device, clock: Monotonic) -> Self {
-        Self { waiter: Waiter::new(clock), device }
+        Self { waiter: Waiter::new(clock, COALESCING), device }
     }
 }
 
