@@ -107,7 +107,8 @@ fn no_ordered_ack_costs_more_than_a_few_searches() {
     for detection in DETECTIONS {
         for pattern in ordered_patterns().chain([head_last]) {
             let visits = most_visits_of_an_ack(detection, pattern, window);
-            assert!(visits <= 10 * u64::from(window.ilog2()), "{}: {visits}", pattern.name);
+            let most = 10 * u64::from(window.ilog2());
+            assert!(visits <= most, "{detection:?}, {}: {visits}", pattern.name);
         }
     }
 }

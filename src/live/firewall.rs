@@ -4,7 +4,7 @@
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use longhaul_netdev::{Firewall, Syn, Tap, Verdict};
 use longhaul_stack::wire::{self, Endpoints, MAX_HEADERS_LEN, Mac, Received};
@@ -30,7 +30,8 @@ pub(super) fn syn_sender(firewall: Arc<Firewall>) -> SynSender {
 /// Takes the SYNs that the firewall has accepted to the engines whose queues they came by.
 #[derive(Clone)]
 struct SynReader {
-    tap: Arc<dyn Tap>,
+    /// The runtime may keep this task for a while after the engine has left the interface.
+    tap: Weak<dyn Tap>,
     firewall: Arc<Firewall>,
     member: Member,
     /// The host's own, on the engines' interface.
@@ -48,7 +49,7 @@ pub(super) fn syn_readers(
 ) -> io::Result<Vec<Helper>> {
     let Some(firewall) = tap.firewall() else { return Ok(Vec::new()) };
     let reader = SynReader {
-        tap: tap.clone(),
+        tap: Arc::downgrade(tap),
         firewall: firewall.clone(),
         member: member.clone(),
         addresses,
@@ -75,9 +76,12 @@ impl SynReader {
     }
 
     fn take_one(&mut self, socket: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<()> {
-        let Some(syn) = self.firewall.receive(socket, buffer)? else { return Ok(()) };
+        let (Some(syn), Some(tap)) = (self.firewall.receive(socket, buffer)?, self.tap.upgrade())
+        else {
+            return Ok(());
+        };
         if self.firewall.came_by_our_interface(&syn)
-            && let Some(arrival) = self.tap.arrival(&syn)
+            && let Some(arrival) = tap.arrival(&syn)
         {
             let ether_type = if syn.source.is_ipv4() { [0x08, 0x00] } else { [0x86, 0xdd] };
             let finished = arrival.unfinished.then(|| syn.finished()).flatten();
@@ -86,7 +90,7 @@ impl SynReader {
             self.member
                 .inbox_for(arrival.queue)
                 .deliver(Received::copy_of(&frame, &self.pool), false);
-        } else if let Some(reason) = self.why_unreachable(&syn) {
+        } else if let Some(reason) = self.why_unreachable(&syn, &*tap) {
             self.refuse(&syn, reason);
         }
         Ok(())
@@ -94,7 +98,7 @@ impl SynReader {
 
     /// Why the packets that follow `syn` would never reach us. With no reason, a flood has merely
     /// pushed out the record of its arrival, and it will come again.
-    fn why_unreachable(&self, syn: &Syn<'_>) -> Option<&'static str> {
+    fn why_unreachable(&self, syn: &Syn<'_>, tap: &dyn Tap) -> Option<&'static str> {
         const NAT: &str = "a NAT rule of this host sent it here, and would miss the packets that \
                            follow; listen on the address and port that clients use";
         if self.firewall.is_translated(syn.destination, syn.source) {
@@ -106,7 +110,7 @@ impl SynReader {
         {
             Some("it is for another interface, or an address added since the engine started")
         } else {
-            self.tap.recalls_every_arrival().then_some(NAT)
+            tap.recalls_every_arrival().then_some(NAT)
         }
     }
 

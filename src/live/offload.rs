@@ -52,14 +52,12 @@ impl Attached for Fanout {
     }
 
     fn helper(&self) -> io::Result<Option<Helper>> {
-        let (Some(socket), fanout) = (self.arrivals_socket().transpose()?, self.clone()) else {
-            return Ok(None);
-        };
+        let Some((socket, read)) = self.arrivals()? else { return Ok(None) };
         Ok(Some(Box::pin(async move {
             let socket = watch(socket)?;
             loop {
                 let mut ready = socket.readable().await?;
-                match fanout.note_arrivals() {
+                match read() {
                     true => ready.clear_ready(),
                     false => yield_now().await,
                 }

@@ -28,7 +28,7 @@ struct Shared {
     mac: [u8; 6],
     sockets: Vec<OwnedFd>,
     claims: Mutex<Claims>,
-    firewall: Option<(Arc<Firewall>, Mutex<Arrivals>)>,
+    firewall: Option<(Arc<Firewall>, Arc<Mutex<Arrivals>>)>,
     rules: Option<IngressRules>,
     _promiscuous: Option<OwnedFd>,
 }
@@ -87,14 +87,12 @@ impl Fanout {
         claims.ports.contains(local) || claims.addresses.iter().any(|key| key.address == local.ip())
     }
 
-    /// A socket that is readable when [`note_arrivals`](Self::note_arrivals) is due, if that ever is.
-    pub fn arrivals_socket(&self) -> Option<io::Result<OwnedFd>> {
-        self.0.firewall.as_ref().map(|(_, arrivals)| lock(arrivals).socket.try_clone())
-    }
-
-    /// Makes room for more SYNs, however many the firewall refuses. Returns whether none is left.
-    pub fn note_arrivals(&self) -> bool {
-        self.0.firewall.as_ref().is_none_or(|(_, arrivals)| lock(arrivals).read())
+    /// Behind the firewall, a socket and what to call while it is readable. That makes room for more
+    /// SYNs, however many the firewall refuses, and returns whether none is left.
+    pub fn arrivals(&self) -> io::Result<Option<(OwnedFd, impl Fn() -> bool + use<>)>> {
+        let Some((_, arrivals)) = self.0.firewall.clone() else { return Ok(None) };
+        let socket = lock(&arrivals).socket.try_clone()?;
+        Ok(Some((socket, move || lock(&arrivals).read())))
     }
 
     pub(crate) fn socket(&self, index: usize) -> BorrowedFd<'_> {
@@ -146,7 +144,7 @@ impl Shared {
         let firewall = match traffic {
             Traffic::Firewalled => Some((
                 Arc::new(Firewall::open(&interface)?),
-                Mutex::new(Arrivals::open(&interface).map_err(failed)?),
+                Arc::new(Mutex::new(Arrivals::open(&interface).map_err(failed)?)),
             )),
             _ => None,
         };

@@ -21,7 +21,8 @@ fn every_must_has_a_test_that_exists_or_is_said_not_to_be_met() {
     let tests: Vec<_> = (code.split("#[test]").skip(1))
         .filter_map(|rest| rest.trim_start().strip_prefix("fn ")?.split('(').next())
         .collect();
-    let rows: Vec<_> = PAGE.lines().filter(|line| line.starts_with('|')).skip(2).collect();
+    let section = PAGE.split("\n## ").find(|section| section.starts_with("TCP")).unwrap();
+    let rows: Vec<_> = section.lines().filter(|line| line.starts_with('|')).skip(2).collect();
     assert_eq!(rows.len(), 69);
     for (number, row) in (1..).zip(rows) {
         assert!(row.starts_with(&format!("| {number} |")), "{row}");

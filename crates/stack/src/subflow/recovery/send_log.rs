@@ -8,7 +8,7 @@ use longhaul_sack::Queue;
 use super::delivery::TxState;
 
 /// Retransmissions that an ACK drops singly before it searches for the end of those that arrived.
-const STEPS_BEFORE_SEARCH: u32 = 32;
+const STEPS_BEFORE_SEARCH: u32 = 16;
 
 /// A place in the order of transmission. Times cannot serve, because a batch shares one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -190,8 +190,8 @@ mod tests {
             [(false, false, true), (true, false, false), (true, true, true)]
         {
             let mut packet = vec![0; MAX_HEADERS_LEN];
-            let len = emit_tcp(&mut packet, &endpoints(ipv6), &header(Flags::CWR), &[]);
-            packet.splice(len.., bytes.iter().copied());
+            emit_tcp(&mut packet, &endpoints(ipv6), &header(Flags::CWR), &[]);
+            packet.splice(headers_len(ipv6) + 20.., bytes.iter().copied());
             packet[if ipv6 { IPV6_LENGTH_AT } else { IPV4_LENGTH_AT }..][..2].fill(0);
             if jumbo {
                 packet[IPV6_LENGTH_AT + 2] = HOP_BY_HOP;
