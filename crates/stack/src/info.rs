@@ -124,7 +124,8 @@ pub enum Fallback {
     /// The options stopped after the handshake.
     #[error("MPTCP options stopped arriving after the handshake")]
     Interference,
-    /// Data failed its checksum at either end, and was delivered as it arrived.
+    /// Data failed its checksum at either end, and was delivered as it arrived. This is reported
+    /// at once, though MPTCP's options go on until there is more data to send.
     #[error("a middlebox alters the data, which failed MPTCP's checksum")]
     DataAltered,
 }

@@ -102,13 +102,21 @@ impl Connection {
     ) -> Option<Placement> {
         if self.multipath().is_some() {
             return self.handle_multipath_segment(now, subflow, segment, None);
-        } else if !segment.header.mptcp.is_empty() {
-            self.check_late_mapping(segment);
         }
         let mut control =
             self.congestion.control(now, subflow, &self.config, self.outgoing.acknowledged);
         let subflow = self.subflows.get_mut(subflow)?;
-        let placement = subflow.handle_segment(&mut control, segment);
+        let placement = match subflow.admit(&mut control, segment) {
+            Some(_)
+                if !segment.header.mptcp.is_empty()
+                    && self.mode.is_late_repeat(subflow, segment) =>
+            {
+                subflow.reset(Failure::Interference);
+                None
+            }
+            Some(seq) => subflow.take_payload(&mut control, seq, segment),
+            None => None,
+        };
         self.outgoing.acknowledged = subflow.acknowledged();
         self.incoming.received = subflow.received();
         if self.released {

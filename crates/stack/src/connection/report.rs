@@ -6,7 +6,7 @@ use std::ops::Add;
 use longhaul_cc::{Instant, Span};
 
 use super::{Connection, Mode};
-use crate::{Counters, Info, MptcpStatus, Shortfall, State, TraceSample};
+use crate::{Counters, Fallback, Info, MptcpStatus, Shortfall, State, TraceSample};
 
 impl Connection {
     /// A snapshot of window, RTT, rates and counters.
@@ -78,7 +78,11 @@ impl Connection {
             Mode::Plain => MptcpStatus::Off,
             Mode::Multipath(multipath) => {
                 info.peer_window = multipath.peer_window();
-                MptcpStatus::Active
+                // The fallback itself waits for more data, which may never come.
+                match multipath.has_altered_data() {
+                    true => MptcpStatus::FellBack(Fallback::DataAltered),
+                    false => MptcpStatus::Active,
+                }
             }
             Mode::FellBack(reason, _) => MptcpStatus::FellBack(*reason),
         };

@@ -78,6 +78,10 @@ pub(crate) struct Pacer {
     schedule: Schedule,
     /// The sum of the subflows' rates at the last burst, if there are several and all are paced.
     total_rate: Option<f64>,
+    /// A bit for each subflow that would be given new data.
+    carriers: u32,
+    /// The end of the part of the present gap that the connection's cap asks for.
+    capped_until: Instant,
     share: Option<Share>,
 }
 
@@ -86,6 +90,13 @@ impl Pacer {
     pub(crate) fn new(config: &Config, shared_cap: Option<SharedCap>) -> Option<Box<Self>> {
         (config.max_rate.is_some() || shared_cap.is_some())
             .then(|| Box::new(Self { share: shared_cap.map(Share::new), ..Self::default() }))
+    }
+
+    /// A subflow that `carries_data` adds to the total rate even while it is idle. Otherwise a slow
+    /// one would hold it back.
+    #[inline]
+    pub(crate) fn set_carries_data(&mut self, index: usize, carries_data: bool) {
+        self.carriers = self.carriers & !(1 << index) | u32::from(carries_data) << index;
     }
 
     /// The most payload that the next burst may have. `ready` is what the windows allow in all.
@@ -126,7 +137,9 @@ impl Pacer {
         payload: u64,
         packets: Packets,
     ) {
-        let sending = flows.iter().enumerate().filter(|(at, flow)| flow.active || *at == index);
+        let carriers = self.carriers | 1 << index;
+        let sending =
+            flows.iter().enumerate().filter(|(at, flow)| flow.active || carriers >> at & 1 == 1);
         let rates = sending.map(|(_, flow)| rate(flow, config.pacing));
         self.total_rate = if flows.len() > 1 { rates.sum() } else { None };
 
@@ -136,6 +149,10 @@ impl Pacer {
         if let Some(duration) = paced.max(capped) {
             self.schedule.on_send(now, duration, &flows[index]);
         }
+        if let Some(capped) = capped {
+            self.capped_until =
+                (self.capped_until.max(now) + capped).min(self.schedule.next_burst());
+        }
         // Whatever else holds the next burst back must not earn it time beyond the cap.
         self.schedule.set_backlogged(false);
         if let Some(share) = &mut self.share {
@@ -143,13 +160,16 @@ impl Pacer {
         }
     }
 
-    /// The connection's cap changes. The last burst is paid for at the new one.
+    /// The connection's cap changes. What the old one had not yet paid of the last burst is paid
+    /// at the new one.
     pub(crate) fn on_new_cap(&mut self, now: Instant, old: Option<u64>, new: Option<u64>) {
         let factor = match (old, new) {
             (Some(old), Some(new)) => bytes_per_second(old) / bytes_per_second(new),
-            (Some(_), None) => 0.0,
-            (None, _) => 1.0,
+            _ => 0.0,
         };
-        self.schedule.rescale(now, factor);
+        let unpaid = self.capped_until - now;
+        self.capped_until = now + Span::from_secs_f64(unpaid.as_secs_f64() * factor);
+        self.schedule = Schedule::default();
+        self.schedule.hold_until(self.capped_until);
     }
 }

@@ -44,12 +44,6 @@ impl Schedule {
         self.next_burst = self.next_burst.max(time);
     }
 
-    /// The rate has changed, so what is left of the present gap takes `factor` times as long.
-    pub(crate) fn rescale(&mut self, now: Instant, factor: f64) {
-        let gap = Span::from_secs_f64((self.next_burst - now).as_secs_f64() * factor);
-        *self = Self { next_burst: now + gap, ..Self::default() };
-    }
-
     /// A burst of `flow` leaves, and lasts `duration` at the rate.
     #[inline]
     pub(crate) fn on_send(&mut self, now: Instant, duration: Span, flow: &Flow) {

@@ -252,6 +252,7 @@ impl Subflow {
                 self.handshake.retry_at < self.handshake.sent_at + self.recovery.rtt.rto();
             (self.handshake.retry_at, self.handshake.send) = (Instant::NEVER, true);
             if is_early {
+                self.ecn.on_syn_answered_by_old_connection();
                 return;
             }
             self.handshake.timeouts += 1;

@@ -14,17 +14,6 @@ const MAX_ACK_DELAY: Span = Span::from_millis(499);
 const PAWS_TOLERANCE: u32 = 1;
 
 impl Subflow {
-    /// Returns where the payload belongs, in the subflow's own offsets.
-    #[inline]
-    pub(crate) fn handle_segment(
-        &mut self,
-        control: &mut Control<'_>,
-        segment: &Segment,
-    ) -> Option<Placement> {
-        let seq = self.admit(control, segment)?;
-        self.take_payload(control, seq, segment)
-    }
-
     /// Every step before the payload. Returns the segment's offset if it passed them all.
     #[inline]
     pub(crate) fn admit(&mut self, control: &mut Control<'_>, segment: &Segment) -> Option<i64> {
@@ -48,7 +37,9 @@ impl Subflow {
         // middleboxes do send them, and the connection would hang.
         let timestamps = header.timestamps.filter(|_| self.timestamps.enabled);
         let lag = timestamps.map_or(0, |ts| self.timestamps.lag(control.now, ts.value));
-        if lag > PAWS_TOLERANCE || !self.receiver.accepts(seq, segment.len + header.control_len()) {
+        let is_acceptable =
+            lag <= PAWS_TOLERANCE && self.receiver.accepts(seq, segment.len + header.control_len());
+        if !is_acceptable {
             seq = self.admit_for_ack(control.now, seq, segment, lag)?;
         }
         if !header.flags.contains(Flags::ACK)
@@ -61,8 +52,9 @@ impl Subflow {
         if self.ecn.is_negotiated() {
             self.note_ecn(control, segment);
         }
-        // RFC 7323, 4.3.
+        // RFC 7323, 4.3, and only for what passed the sequence check (5.3, R2 and R3).
         if let Some(timestamps) = timestamps
+            && is_acceptable
             && lag == 0
             && seq <= self.receiver.last_ack_sent as i64
         {
@@ -238,7 +230,8 @@ impl Subflow {
         self.timestamps.echoed_time(now, timestamps.echo)
     }
 
-    /// The payload and FIN of a segment that was [admitted](Self::admit) at `seq`.
+    /// The payload and FIN of a segment that was [admitted](Self::admit) at `seq`. Returns where
+    /// the payload belongs, in the subflow's own offsets.
     #[inline]
     pub(crate) fn take_payload(
         &mut self,

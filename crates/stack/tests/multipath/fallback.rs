@@ -278,6 +278,14 @@ fn data_that_a_peer_repeats_after_our_fallback_does_not_pass_for_new() {
     repeat.segment.header = network.next_ack(CLIENT, 0).segment.header;
     repeat.segment.header.mptcp = options;
     repeat.edit_option(|bytes| bytes[20..24].copy_from_slice(&6_001_u32.to_be_bytes()));
+
+    // A blind guess must get past the check of its ACK first (RFC 5961, 5.2).
+    let mut blind = repeat;
+    blind.segment.header.ack = blind.segment.header.ack.wrapping_add(1 << 30);
+    network.send(blind);
+    network.run_open_for(Span::from_secs(1));
+    assert_eq!(network.connection(SERVER).failure(), None);
+
     network.send(repeat);
     network.run_open_for(Span::from_secs(1));
     assert_eq!(network.connection(SERVER).failure(), Some(Failure::Interference));
@@ -317,8 +325,9 @@ fn mp_fail_with_nothing_to_send_is_echoed_once_and_data_acks_go_on() {
     network.signal(SERVER, 0, &MP_FAIL);
     network.run_open_for(Span::from_secs(1));
     assert_eq!(network.sent(CLIENT).filter(|packet| has_mp_fail(packet)).count(), 1);
-    assert_eq!(statuses(&mut network), [MptcpStatus::Active; 2]);
+    assert_eq!(statuses(&mut network), [MptcpStatus::FellBack(Fallback::DataAltered); 2]);
     network.complete();
+    assert!([CLIENT, SERVER].iter().all(|side| network.sent(*side).any(Packet::has_data_fin)));
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod handover;
 mod joins;
 mod mappings;
 mod network;
+mod pacing;
 mod random;
 mod repair;
 mod shortfalls;

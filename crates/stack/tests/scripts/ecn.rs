@@ -28,6 +28,16 @@ fn an_active_open_uses_ecn_only_if_the_answer_has_ece_alone() {
     }
 }
 
+#[test]
+fn a_syn_that_meets_an_old_connection_does_not_count_as_unanswered() {
+    let mut tcp = Script::connect(setup(willing()));
+    tcp.expect("SYN ECE CWR");
+    tcp.exchange("ack=5000", "RST seq=5000");
+    tcp.expect_after(10, "SYN ECE CWR ecn=none");
+    tcp.write(100);
+    tcp.exchange("SYN ack=0 ECE", "0..100 ecn=ect0");
+}
+
 /// RFC 3168, 6.1.1.
 #[test]
 fn a_passive_open_agrees_only_if_willing_and_asked_with_both_flags() {

@@ -49,6 +49,19 @@ fn a_segment_outside_the_window_cannot_push_the_clock_ahead() {
     tcp.exchange("FIN ack=0 ts=1", "ack=1 echo=1");
 }
 
+/// RFC 7323, 5.3, R2 and R3.
+#[test]
+fn a_segment_that_counts_only_for_its_ack_cannot_push_the_clock_ahead() {
+    let mut tcp = stamped();
+    tcp.receive("0..1000 ts=1");
+    tcp.expect_after(40, "ack=1000");
+    tcp.write(100);
+    tcp.expect("0..100");
+    tcp.exchange("0..1 ack=100 ts=1000000", "echo=1");
+    assert_eq!(tcp.connection.acknowledged(), 100);
+    tcp.exchange("FIN seq=1000 ts=2", "ack=1001 echo=2");
+}
+
 /// RFC 7323, 5.2.
 #[test]
 fn a_reset_is_exempt() {

@@ -8,11 +8,13 @@ use super::{Mode, Multipath, RESERVED_ON_DATA};
 use crate::congestion::keep_first;
 use crate::connection::Connection;
 use crate::mptcp::{DataSequence, Dss, Mapping, MptcpOption, MptcpOptions, ResetReason};
-use crate::{Burst, Failure, Fallback, Flags, Segment};
+use crate::subflow::Subflow;
+use crate::{Burst, Fallback, Flags, Header, Segment};
 
 /// After this many ACKs in a row without options, the data ACK or window that we wait for is not
 /// going to come.
 const MAX_PLAIN_ACKS: u8 = 3;
+const MP_FAIL_LEN: u32 = 12;
 
 /// What tells whether the peer has fallen back, or is about to.
 #[derive(Debug, Default)]
@@ -44,12 +46,15 @@ impl InfiniteMapping {
     }
 }
 
-impl Connection {
-    /// After a fallback, resets the connection if `segment` repeats old data in a new place.
+impl Mode {
+    /// After a fallback, whether an admitted `segment` repeats old data in a new place.
     #[cold]
-    pub(in crate::connection) fn check_late_mapping(&mut self, segment: &Segment) {
-        let Mode::FellBack(_, Some(infinite)) = &self.mode else { return };
-        let subflow = &mut self.subflows[0];
+    pub(in crate::connection) fn is_late_repeat(
+        &self,
+        subflow: &Subflow,
+        segment: &Segment,
+    ) -> bool {
+        let Mode::FellBack(_, Some(infinite)) = self else { return false };
         let is_repeat = |option| match option {
             MptcpOption::Dss(Dss { mapping: Some(mapping), .. })
                 if mapping.subflow_sequence > 0 =>
@@ -63,9 +68,7 @@ impl Connection {
             _ => false,
         };
         let header = &segment.header;
-        if segment.len > 0 && subflow.is_in_window(header) && header.mptcp.iter().any(is_repeat) {
-            subflow.reset(Failure::Interference);
-        }
+        segment.len > 0 && subflow.is_in_window(header) && header.mptcp.iter().any(is_repeat)
     }
 }
 
@@ -183,13 +186,26 @@ impl Multipath {
         }
     }
 
-    pub(super) fn has_altered_data(&self) -> bool {
+    /// Whether data has failed its checksum, at either end.
+    pub(in crate::connection) fn has_altered_data(&self) -> bool {
         self.signs.fail_sent.is_some()
     }
 
     fn send_mp_fail(&mut self, sequence: u64) {
         self.signs.fail_sent = Some(sequence);
         self.contexts[0].signal = Some(MptcpOption::Fail { sequence }.into());
+    }
+
+    /// Bare ACKs get lost, so each that has room repeats our MP_FAIL until the peer answers.
+    #[inline]
+    pub(super) fn repeat_mp_fail(&self, header: &mut Header) {
+        if let Some(sequence) = self.signs.fail_sent
+            && !(self.signs.fail_received || self.signs.peer_is_plain)
+            && header.mptcp.padded_len() <= 16
+            && header.options_len() + MP_FAIL_LEN <= Header::MAX_OPTIONS_LEN
+        {
+            MptcpOption::Fail { sequence }.encode(&mut header.mptcp);
+        }
     }
 
     /// An MP_FAIL has come on an ACK.

@@ -130,6 +130,9 @@ impl Multipath {
     ) -> Option<Burst> {
         let closes_subflow = self.should_close(connection, index);
         let carries_data = !closes_subflow && self.has_best_rank(connection, index);
+        if let Some(pacer) = &mut connection.congestion.pacer {
+            pacer.set_carries_data(index, carries_data);
+        }
         let (context, subflow) = (&self.contexts[index], &mut connection.subflows[index]);
         let outgoing = &mut connection.outgoing;
         let reinjection = self.reinjections.front().filter(|_| carries_data);
@@ -267,6 +270,7 @@ impl Multipath {
             }
         } else if context.stage != Stage::Opening {
             self.acknowledging_option(connection, index).encode(&mut header.mptcp);
+            self.repeat_mp_fail(header);
         }
         if header.options_len() > Header::MAX_OPTIONS_LEN {
             header.accecn = None;

@@ -146,12 +146,23 @@ fn a_wrong_checksum_on_the_only_subflow_brings_mp_fail_and_then_plain_tcp() {
 }
 
 #[test]
+fn altered_data_is_reported_at_once_and_mp_fail_is_repeated_until_it_is_answered() {
+    let mut server = Server::established(true);
+    server.receive_mapped(0..500, server.altered(0..500));
+    assert_eq!(server.connection.info().mptcp, MptcpStatus::FellBack(Fallback::DataAltered));
+    let data_fin = server.mapping(500..500, true);
+    assert!(has_mp_fail(&server.receive_mapped(500..500, data_fin)[0], 0));
+    server.receive(500..500, Some(MptcpOption::Fail { sequence: 0 }));
+    assert!(!has_mp_fail(&server.receive_mapped(500..500, data_fin)[0], 0));
+}
+
+#[test]
 fn an_infinite_mapping_waits_for_the_gaps_in_earlier_mappings() {
     let mut server = Server::established(true);
     server.receive_mapped(0..500, server.altered(0..500));
     server.receive_mapped(1500..2000, server.altered(1000..2000));
     server.receive_mapped(2000..2500, server.infinite(2000));
-    assert_eq!(server.connection.info().mptcp, MptcpStatus::Active);
+    assert!(server.connection.multipath().is_some());
     for (range, received) in [(500..1500, 1000), (1000..1500, 2500), (2500..3000, 3000)] {
         server.receive(range, None);
         assert_eq!(server.connection.received(), received);

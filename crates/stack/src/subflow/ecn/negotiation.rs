@@ -81,6 +81,11 @@ impl Ecn {
         header.ecn = codepoint;
     }
 
+    /// Our last SYN got through, so the next may ask for the same.
+    pub(in crate::subflow) fn on_syn_answered_by_old_connection(&mut self) {
+        self.syns = self.syns.saturating_sub(1);
+    }
+
     /// Something on the path may drop SYNs that ask for ECN, so in the end we stop asking
     /// (RFC 3168, 6.1.1.1; RFC 9768, 3.1.4.1).
     ///
