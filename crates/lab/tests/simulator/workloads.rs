@@ -184,15 +184,18 @@ fn an_on_off_flow_pauses_on_one_connection_until_it_is_stopped() {
 
 #[test]
 fn connections_that_a_lost_syn_leaves_without_ecn_are_counted() {
-    let count = |algorithm, loss| {
+    let count = |algorithm, ecn, loss| {
         let mut bottleneck = channel(100.0, Buffer::Bdp(1.0));
         bottleneck.loss = Loss::Random(loss);
         let mut workload = flows(algorithm, 200);
         workload.traffic = Traffic::Transfer(1000);
+        (workload.sender.ecn, workload.receiver.ecn) = (ecn, ecn);
         run(&dumbbell(bottleneck, vec![workload], 0, 30)).workloads[0].without_ecn
     };
-    assert!((8..40).contains(&count("dctcp", 0.1)));
-    assert_eq!((count("dctcp", 0.0), count("cubic", 0.1)), (0, 0));
+    // A tenth of the connections in each case: DCTCP asks in its second SYN too.
+    assert!((8..40).contains(&count("cubic", true, 0.1)));
+    assert!((8..40).contains(&count("dctcp", false, 0.1_f64.sqrt())));
+    assert_eq!((count("dctcp", false, 0.0), count("cubic", false, 0.1)), (0, 0));
 }
 
 #[test]
