@@ -155,6 +155,15 @@ impl Scoreboard {
         self.holes.as_mut().is_some_and(|holes| holes.is_retransmission_outstanding(range, tag))
     }
 
+    /// Whether the byte at `offset` is in flight as a retransmission. Takes time logarithmic in the
+    /// number of holes.
+    pub fn is_retransmitted(&self, offset: u64) -> bool {
+        let run = self.holes.as_ref().map(|holes| holes.unsacked.peek(offset));
+        run.is_some_and(|run| {
+            run.start <= offset && matches!(run.value, holes::State::Retransmitted(_))
+        })
+    }
+
     /// Marks everything in flight as lost, after a timeout. Returns the bytes newly lost.
     ///
     /// Takes time linear in the number of holes.

@@ -136,6 +136,11 @@ impl Subflow {
         self.recovery.is_idle()
     }
 
+    /// Whether the byte at `offset` is in flight as a retransmission.
+    pub(crate) fn is_retransmitted(&self, offset: u64) -> bool {
+        self.recovery.is_retransmitted(offset)
+    }
+
     /// Why it just had nothing to send, if the reason lasts.
     #[inline]
     pub(crate) fn blocked_state(&self, config: &Config, cwnd: f64) -> Option<Blocked> {

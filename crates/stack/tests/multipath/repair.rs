@@ -95,6 +95,31 @@ fn tiny_mappings_are_sent_again_a_few_at_a_time() {
 }
 
 #[test]
+fn a_tiny_mapping_that_is_lost_again_needs_no_second_timeout() {
+    let mut client = config("reno");
+    client.nodelay = true;
+    let mut copies = 0;
+    let mut network = Network::new([client, config("reno")], [1, 0], 1).through(|packet| {
+        let is_data = packet.segment.len > 0;
+        copies += u32::from(is_data && packet.offset == 101);
+        let is_in_outage =
+            (LINK_DOWN..LINK_DOWN + Span::from_millis(150)).contains(&packet.sent_at);
+        !(is_in_outage || (is_data && packet.offset == 101 && copies == 2))
+    });
+    network.ends[CLIENT].shuts_down = false;
+    network.run_for(LINK_DOWN - Instant::ZERO);
+    network.now = LINK_DOWN;
+    for _ in 0..100 {
+        network.ends[CLIENT].to_write += 5;
+        network.run_for(Span::ZERO);
+    }
+    network.run_for(Span::from_secs(10));
+    assert_eq!(network.connection(CLIENT).acknowledged(), 501);
+    assert_eq!(network.info(CLIENT).counters.timeouts, 1);
+    assert_eq!(network.sent(CLIENT).filter(|p| p.segment.len > 0 && p.offset == 101).count(), 3);
+}
+
+#[test]
 fn a_peer_that_answers_but_never_sends_a_data_ack_times_the_connection_out() {
     let mut stale = None;
     let mut network = Network::upload(1, 3_000_000).through(|packet| {

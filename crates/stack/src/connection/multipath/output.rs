@@ -133,7 +133,9 @@ impl Multipath {
         if let Some(pacer) = &mut connection.congestion.pacer {
             pacer.set_carries_data(index, carries_data);
         }
-        let (context, subflow) = (&self.contexts[index], &mut connection.subflows[index]);
+        let subflow = &mut connection.subflows[index];
+        self.contexts[index].sent.recount_retransmits(|offset| subflow.is_retransmitted(offset));
+        let context = &self.contexts[index];
         let outgoing = &mut connection.outgoing;
         let reinjection = self.reinjections.front().filter(|_| carries_data);
         let offer = Offer {

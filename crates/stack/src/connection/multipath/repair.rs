@@ -137,7 +137,6 @@ impl Multipath {
     fn on_stall(&mut self, connection: &mut Connection, now: Instant, index: usize) {
         let context = &mut self.contexts[index];
         context.stalls += 1;
-        context.sent.forget_retransmits();
         let (stage, stalls) = (context.stage, context.stalls);
         let subflow = &mut connection.subflows[index];
         if stage == Stage::Confirming && stalls > MAX_STALLS {

@@ -78,9 +78,13 @@ impl SentMappings {
             < self.max_short_retransmits.max(MIN_SHORT_RETRANSMITS)
     }
 
-    /// After an RTO nothing is in flight any more.
-    pub(super) fn forget_retransmits(&mut self) {
-        self.short_retransmits.clear();
+    /// At the limit, stops counting the retransmissions that were SACKed or lost. A lost one would
+    /// otherwise hold up its own repair until a timeout.
+    #[inline]
+    pub(super) fn recount_retransmits(&mut self, is_in_flight: impl Fn(u64) -> bool) {
+        if !self.may_retransmit() {
+            self.short_retransmits.retain(|end| is_in_flight(end - 1));
+        }
     }
 
     pub(super) fn shrink(&mut self) {

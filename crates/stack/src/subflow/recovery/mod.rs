@@ -156,6 +156,10 @@ impl Recovery {
         self.board.lost()
     }
 
+    pub(super) fn is_retransmitted(&self, offset: u64) -> bool {
+        self.board.is_retransmitted(offset)
+    }
+
     pub(super) fn last_sent_at(&self) -> Instant {
         self.last_sent_at
     }
