@@ -4,12 +4,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use longhaul_stack::{MemoryDevice, Span};
+use longhaul_stack::{Config, MemoryDevice, Span};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::{Builder, Runtime};
 
+use super::lockstep::Lockstep;
 use super::{address, host_config};
-use crate::backend::memory;
+use crate::backend::{Backend, memory};
 use crate::engine::{Group, Handle, Handles, Pace};
 use crate::{Engine, TcpListener, TcpStream};
 
@@ -43,25 +44,33 @@ impl Progress {
     }
 }
 
-/// The writers' least and greatest shares, and what they moved during each request, in order.
-async fn load(engines: &[Engine; 2], writers: usize) -> ([u64; 2], Vec<u64>) {
+/// The writers' least and greatest shares, and the most that they moved during a request. The first
+/// `fixed` have a fixed send buffer.
+async fn load(
+    engines: &[Engine; 2],
+    clock: &Lockstep,
+    writers: usize,
+    fixed: usize,
+) -> ([u64; 2], u64) {
     let listener = TcpListener::bind(&engines[1], address(1)).await.unwrap();
     let mut pairs = Vec::new();
-    for _ in 0..=writers {
-        let client = TcpStream::connect(&engines[0], address(1)).await.unwrap();
+    for index in 0..=writers {
+        let mut config = Config::default();
+        config.send_buffer = (index < fixed).then_some(1 << 20);
+        let client = TcpStream::connect_with(&engines[0], address(1), config).await.unwrap();
         pairs.push((client, listener.accept().await.unwrap().0));
     }
     let (mut asker, mut echo) = pairs.pop().unwrap();
-    tokio::spawn(async move {
+    clock.spawn(async move {
         let (read, write) = echo.split();
         tokio::io::copy_buf(read, write).await
     });
     let progress = Progress((0..writers).map(|_| AtomicU64::new(0)).collect());
     for (index, (mut client, mut server)) in pairs.into_iter().enumerate() {
         static BLOCK: [u8; 1 << 16] = [0; 1 << 16];
-        tokio::spawn(async move { while client.write_all(&BLOCK).await.is_ok() {} });
+        clock.spawn(async move { while client.write_all(&BLOCK).await.is_ok() {} });
         let progress = progress.clone();
-        tokio::spawn(async move {
+        clock.spawn(async move {
             while let Ok(length @ 1..) = server.fill_buf().await.map(<[u8]>::len) {
                 server.consume(length);
                 progress.0[index].fetch_add(length as u64, Relaxed);
@@ -70,26 +79,28 @@ async fn load(engines: &[Engine; 2], writers: usize) -> ([u64; 2], Vec<u64>) {
     }
     let lot = (writers as u64 * (1 << 20)).max(48 << 20);
     let mut ask_until = async |total| {
-        let mut waits = Vec::new();
+        let mut longest = 0;
         while let before = progress.total()
             && before < total
         {
             asker.write_all(&[1; 1000]).await.unwrap();
             asker.read_exact(&mut [0; 1000]).await.unwrap();
-            waits.push(progress.total() - before);
+            longest = longest.max(progress.total() - before);
         }
-        waits.sort_unstable();
-        waits
+        longest
     };
     ask_until(lot / 4).await;
     let before = progress.each();
-    let waits = ask_until(before.iter().sum::<u64>() + lot).await;
+    let wait = ask_until(before.iter().sum::<u64>() + lot).await;
     let shares = || before.iter().zip(progress.each()).map(|(before, after)| after - before);
-    ([shares().min().unwrap(), shares().max().unwrap()], waits)
+    ([shares().min().unwrap(), shares().max().unwrap()], wait)
 }
 
 fn assert_fair(kind: Kind) {
-    for writers in [1, 2, 3, 4, 7, 8, 16, 100, 1000] {
+    let alike = [1, 2, 3, 4, 5, 7, 8, 16, 100, 1000].map(|writers| (writers, 0));
+    let mixed = [(2, 1), (3, 1), (4, 2), (4, 4), (7, 3), (8, 1), (16, 8), (100, 50)];
+    for (writers, fixed) in alike.into_iter().chain(mixed) {
+        let clock = Lockstep::new(matches!(kind, Kind::MultiThread | Kind::OwnThread));
         let own_thread = (kind == Kind::OwnThread).then(|| threads(1));
         let runtime = match kind {
             Kind::MultiThread => threads(2),
@@ -98,6 +109,7 @@ fn assert_fair(kind: Kind) {
         let mut sides = 0..;
         let engines =
             memory::link([(); 2].map(|()| MemoryDevice::new(RING, RING, 1500))).map(|backend| {
+                let backend = Backend { clock: clock.clone(), ..backend };
                 let pace = Pace { busy_poll: kind == Kind::BusyPolling, linger: Span::ZERO };
                 let (config, on) =
                     (host_config(sides.next().unwrap()), own_thread.as_ref().unwrap_or(&runtime));
@@ -105,19 +117,15 @@ fn assert_fair(kind: Kind) {
                     Handle::start(backend, config, None, Group::alone(), pace, on.handle().clone());
                 Engine::first_of(Handles(vec![started.unwrap().0]))
             });
-        let ([least, most], waits) = runtime.block_on(async {
-            let engines = engines.clone();
-            tokio::spawn(async move { load(&engines, writers).await }).await.unwrap()
+        let ([least, most], wait) = runtime.block_on(async {
+            let (engines, tasks) = (engines.clone(), clock.clone());
+            clock.spawn(async move { load(&engines, &tasks, writers, fixed).await }).await.unwrap()
         });
         runtime.block_on(async { tokio::join!(engines[0].abort(), engines[1].abort()) });
-        // With threads, a request also waits whenever the system runs something else.
-        let is_threaded = matches!(kind, Kind::MultiThread | Kind::OwnThread);
-        let wait = waits[if is_threaded { waits.len() / 2 } else { waits.len() - 1 }];
         let polls = wait.div_ceil(POLL_BYTES);
-        println!(
-            "{kind:?}, {writers} writers: {least} to {most} bytes; {polls} polls for a request"
-        );
-        assert!(most <= 2 * least && polls <= 8, "{kind:?}, {writers} writers");
+        let case = format!("{kind:?}, {writers} writers, {fixed} with a fixed buffer");
+        println!("{case}: {least} to {most} bytes; {polls} polls for a request");
+        assert!(most <= 2 * least && polls <= 8, "{case}");
     }
 }
 

@@ -4,6 +4,7 @@ mod fairness;
 mod hand_over;
 mod idle;
 mod jumbo;
+mod lockstep;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};

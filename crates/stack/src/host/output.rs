@@ -58,18 +58,23 @@ impl<D: Device> Host<D> {
 
     /// Lets a stream send up to a quantum.
     pub(super) fn poll_transmit(&mut self, now: Instant, index: usize) {
-        let done = self.send_quantum(now, index);
+        let mut sent = self.streams.resume_turn(index);
+        let done = self.send_quantum(now, index, &mut sent);
         let is_blocked = !(done && self.streams[index].path.resolved);
         self.streams.arm(index, if is_blocked { now + BLOCKED_INTERVAL } else { now });
         let (streams, mut watchers) = self.streams_and_watchers();
         streams.polled(index, done, &mut watchers);
         if done && self.streams[index].connection.state() == State::Closed {
             self.retire(index);
+        } else if !done && sent >= QUANTUM {
+            self.streams.keep_place(index);
+        } else if !done && sent > 0 {
+            self.streams.interrupt_turn(index, sent);
         }
     }
 
-    /// Returns whether the stream has sent all that it can.
-    fn send_quantum(&mut self, now: Instant, index: usize) -> bool {
+    /// Returns whether the stream has sent all that it can. `sent` counts the turn's segments.
+    fn send_quantum(&mut self, now: Instant, index: usize, sent: &mut usize) -> bool {
         self.open_joins(now, index);
         // Out of turn, it may still answer what has just arrived.
         let quantum = self.streams.turn(index).map_or(QUANTUM, |left| left.clamp(1, QUANTUM));
@@ -78,8 +83,7 @@ impl<D: Device> Host<D> {
         if !stream.path.resolved {
             return true;
         }
-        let mut sent = 0;
-        while sent < quantum
+        while *sent < quantum
             && let room @ 1.. = self.link.device.room().min(quantum)
         {
             let Some(mut burst) = stream.connection.poll_transmit(now, room as u32) else {
@@ -98,7 +102,7 @@ impl<D: Device> Host<D> {
             }
             stream.connection.fill_dss_checksum(&mut burst, |range| sum(&stream.send, range));
             self.link.send(now, &path.endpoints, &burst, &stream.send);
-            sent += burst.count() as usize;
+            *sent += burst.count() as usize;
             stream.turn_used = stream.turn_used.saturating_add(burst.count() as u16);
         }
         false

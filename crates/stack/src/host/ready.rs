@@ -20,6 +20,14 @@ impl ReadyList {
         }
     }
 
+    /// Puts the index that was pushed last before all others.
+    #[inline]
+    pub(super) fn move_to_front(&mut self, index: usize) {
+        if let Some(last) = self.queue.pop_back_if(|last| *last as usize == index) {
+            self.queue.push_front(last);
+        }
+    }
+
     /// The oldest index, whose owner may be gone by now.
     #[inline]
     pub(super) fn pop(&mut self) -> Option<usize> {

@@ -36,6 +36,8 @@ pub(super) struct Table {
     /// Streams that may have something to send: little, or much.
     sparse: ReadyList,
     bulk: ReadyList,
+    /// The bulk stream whose turn a full device cut short, and the segments that it had sent.
+    interrupted: Option<(usize, usize)>,
     quota: Quota,
     /// Streams with an event for their application, and those that have just gone idle.
     changed: ReadyList,
@@ -169,6 +171,31 @@ impl Table {
     #[inline]
     pub(super) fn turn(&self, index: usize) -> Option<usize> {
         self.quota.turn(&self.streams[index])
+    }
+
+    /// A stream has used its quantum. It queues again even if it has run dry, or else the order in
+    /// which writers wake would decide who is served most often.
+    #[inline]
+    pub(super) fn keep_place(&mut self, index: usize) {
+        if self.turn(index).is_none() {
+            self.bulk.push(index);
+        }
+    }
+
+    /// The device filled up when a stream had `sent` segments of its quantum. It goes on first, or
+    /// else the same streams could be cut short in every round.
+    pub(super) fn interrupt_turn(&mut self, index: usize, sent: usize) {
+        if self.streams[index].unsent() > SPARSE_BYTES && self.turn(index).is_none() {
+            self.bulk.move_to_front(index);
+            self.interrupted = Some((index, sent));
+        }
+    }
+
+    /// How many segments of its quantum a stream had sent, if its turn was interrupted.
+    #[inline]
+    pub(super) fn resume_turn(&mut self, index: usize) -> usize {
+        let interrupted = self.interrupted.take_if(|(stream, _)| *stream == index);
+        interrupted.filter(|_| self.turn(index).is_none()).map_or(0, |(_, sent)| sent)
     }
 
     /// The next stream to poll for output. Sparse ones go first while `sparse_first` holds.
