@@ -1,6 +1,6 @@
 //! Loss on a subflow, and subflows that stall or die (RFC 8684, 3.3.6).
 
-use longhaul_cc::Phase;
+use longhaul_cc::{LossDetection, Phase};
 use longhaul_stack::{Failure, Flags, Instant, Span, State};
 
 use crate::network::*;
@@ -94,29 +94,29 @@ fn tiny_mappings_are_sent_again_a_few_at_a_time() {
     assert_eq!(most_at_once, Some(4));
 }
 
+/// Only RACK finds a lost retransmission after a timeout. Without it, one more timeout repairs all.
 #[test]
-fn a_tiny_mapping_that_is_lost_again_needs_no_second_timeout() {
-    let mut client = config("reno");
-    client.nodelay = true;
-    let mut copies = 0;
-    let mut network = Network::new([client, config("reno")], [1, 0], 1).through(|packet| {
-        let is_data = packet.segment.len > 0;
-        copies += u32::from(is_data && packet.offset == 101);
-        let is_in_outage =
-            (LINK_DOWN..LINK_DOWN + Span::from_millis(150)).contains(&packet.sent_at);
-        !(is_in_outage || (is_data && packet.offset == 101 && copies == 2))
-    });
-    network.ends[CLIENT].shuts_down = false;
-    network.run_for(LINK_DOWN - Instant::ZERO);
-    network.now = LINK_DOWN;
-    for _ in 0..100 {
-        network.ends[CLIENT].to_write += 5;
-        network.run_for(Span::ZERO);
+fn tiny_mappings_that_are_lost_again_do_not_hold_up_the_others() {
+    for (detection, timeouts) in [(LossDetection::Sack, 2), (LossDetection::RackTlp, 1)] {
+        let mut client = config("reno");
+        (client.nodelay, client.loss_detection) = (true, detection);
+        let outage = LINK_DOWN..LINK_DOWN + Span::from_millis(150);
+        let mut doomed = vec![11, 41, 71];
+        let mut network = Network::new([client, config("reno")], [1, 0], 1).through(|packet| {
+            let is_doomed = |offset: &mut u64| packet.segment.len > 0 && *offset == packet.offset;
+            !outage.contains(&packet.sent_at) && doomed.extract_if(.., is_doomed).count() == 0
+        });
+        network.ends[CLIENT].shuts_down = false;
+        network.run_for(LINK_DOWN - Instant::ZERO);
+        network.now = LINK_DOWN;
+        for _ in 0..20 {
+            network.ends[CLIENT].to_write += 5;
+            network.run_for(Span::ZERO);
+        }
+        network.run_for(Span::from_secs(100));
+        assert_eq!(network.connection(CLIENT).acknowledged(), 101);
+        assert_eq!(network.info(CLIENT).counters.timeouts, timeouts, "{detection:?}");
     }
-    network.run_for(Span::from_secs(10));
-    assert_eq!(network.connection(CLIENT).acknowledged(), 501);
-    assert_eq!(network.info(CLIENT).counters.timeouts, 1);
-    assert_eq!(network.sent(CLIENT).filter(|p| p.segment.len > 0 && p.offset == 101).count(), 3);
 }
 
 #[test]

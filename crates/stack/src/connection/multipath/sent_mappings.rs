@@ -78,8 +78,8 @@ impl SentMappings {
             < self.max_short_retransmits.max(MIN_SHORT_RETRANSMITS)
     }
 
-    /// At the limit, stops counting the retransmissions that were SACKed or lost. A lost one would
-    /// otherwise hold up its own repair until a timeout.
+    /// At the limit, stops counting the retransmissions that were SACKed or lost. Otherwise each
+    /// that is lost again would hold up all the rest until a timeout.
     #[inline]
     pub(super) fn recount_retransmits(&mut self, is_in_flight: impl Fn(u64) -> bool) {
         if !self.may_retransmit() {
