@@ -1,7 +1,6 @@
 //! The simulator against reality: live transfers through `longhaul wire`.
 //!
-//! These take minutes and a quiet machine, so they run only on request, one at a time:
-//! `cargo test -p longhaul-cli --test cli live:: -- --ignored --nocapture --test-threads 1`
+//! These take minutes and a quiet machine, so they run only by `scripts/live`.
 
 use std::io::{Read, Write};
 use std::net::{self, SocketAddr};
