@@ -92,7 +92,7 @@ enum Stack {
 /// The goodput that each flow's receiver sees between two times, in seconds. A flow is its sender
 /// and its receiver.
 fn measure<const N: usize>(path: &str, flows: [(Stack, Stack); N], from: u64, to: u64) -> [f64; N] {
-    let wired = Wired::start(path);
+    let wired = Wired::start(path).in_real_time();
     let (left, right) = (&wired.network.left, &wired.network.right);
     for end in [left, right] {
         end.shell(&format!("echo {} > /proc/sys/net/ipv4/tcp_ecn", u8::from(path.contains("ecn"))));

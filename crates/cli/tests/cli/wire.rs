@@ -36,6 +36,13 @@ impl Wired {
         wired
     }
 
+    /// Lets it keep time beside other work.
+    pub(crate) fn in_real_time(self) -> Self {
+        let process = self.child.as_ref().unwrap().id();
+        self.network.left.shell(&format!("chrt --fifo --pid 1 {process}"));
+        self
+    }
+
     fn await_message(&mut self, words: &str) {
         let mut all = String::new();
         while !all.contains(words) {
