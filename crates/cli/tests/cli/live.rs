@@ -47,8 +47,11 @@ fn cubic_shares_a_bottleneck_with_the_kernels() {
     require_root!();
     let path = "--rate 100Mbit --rtt 20ms --buffer 1bdp";
     let flows = [(Stack::Deferring, Stack::Kernel), (Stack::Kernel, Stack::Kernel)];
-    let [ours, kernels] = measure(path, flows, 10, 45);
-    println!("{path}: Longhaul {:.2} Mb/s, kernel {:.2} Mb/s", ours / 1e6, kernels / 1e6);
+    // A full queue drops from one flow at a time, some 20 times a run, so one run is mostly luck.
+    let batch = |_| [(); 4].map(|()| thread::spawn(move || measure(path, flows, 10, 45)));
+    let runs: Vec<_> = (0..2).flat_map(batch).map(|run| run.join().unwrap()).collect();
+    let [ours, kernels] = [0, 1].map(|at| runs.iter().map(|run| run[at]).sum::<f64>() / 8e6);
+    println!("{path}: Longhaul {ours:.2} Mb/s, kernel {kernels:.2} Mb/s");
     assert!(ours.max(kernels) <= 1.5 * ours.min(kernels));
 }
 
