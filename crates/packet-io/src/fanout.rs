@@ -81,10 +81,17 @@ impl Fanout {
         self.0.mac
     }
 
-    /// Whether the address or the port is claimed. With many ports, the filter passes others too.
+    /// Whether a packet that has come for `local` is ours. The filter passes some other ports too,
+    /// and is narrowed when that happens often.
     pub fn is_claimed(&self, local: SocketAddr) -> bool {
-        let claims = lock(&self.0.claims);
-        claims.ports.contains(local) || claims.addresses.iter().any(|key| key.address == local.ip())
+        let mut claims = lock(&self.0.claims);
+        let is_claimed = claims.ports.contains(local)
+            || claims.addresses.iter().any(|key| key.address == local.ip());
+        if !is_claimed && claims.ports.note_stray() {
+            // The old filter passes more than is wanted, which does no harm.
+            let _ = self.attach_filter(&mut claims);
+        }
+        is_claimed
     }
 
     /// Behind the firewall, a socket and what to call while it is readable. That makes room for more
@@ -197,11 +204,11 @@ impl Tap for Fanout {
 
     fn remove(&self, key: Key) {
         let mut claims = lock(&self.0.claims);
-        claims.addresses.retain(|other| *other != key);
-        if key.port == 0 || claims.ports.remove(SocketAddr::new(key.address, key.port)) {
-            // The old filter passes more than is wanted, which does no harm.
-            let _ = self.attach_filter(&mut claims);
+        if key.port != 0 {
+            return claims.ports.remove(SocketAddr::new(key.address, key.port));
         }
+        claims.addresses.retain(|other| *other != key);
+        let _ = self.attach_filter(&mut claims);
     }
 
     fn listen(&self, ports: &[u16]) -> io::Result<()> {

@@ -7,6 +7,8 @@ use std::ops::RangeInclusive;
 /// A filter is searched in order, and counts against `optmem_max`. Beyond this many ranges it
 /// passes some ports that are not ours.
 const MOST_RANGES: usize = 48;
+/// Compiling a filter costs about as much as receiving this many packets.
+const STRAYS_PER_FILTER: usize = 64;
 
 /// A port with its lowest bit moved to the top. Linux gives odd ports to `bind`, and so to us, and
 /// even ones to `connect`, so a range of these holds few of the kernel's own connections.
@@ -21,8 +23,8 @@ pub(crate) struct Ports {
     claimed: BTreeSet<(Rank, IpAddr)>,
     /// In order. They cover every claimed port.
     ranges: Vec<RangeInclusive<Rank>>,
-    /// How many ports have gone since the ranges were made.
-    removed: usize,
+    /// Once a port has gone since the ranges were made: how many packets have not been ours.
+    strays: Option<usize>,
 }
 
 impl Ports {
@@ -58,17 +60,22 @@ impl Ports {
         true
     }
 
-    /// Returns whether the ranges have changed. With many ports they shrink only now and then, so
-    /// that a port costs the same however many there are.
-    pub(crate) fn remove(&mut self, local: SocketAddr) -> bool {
+    /// The ranges stay, since a new filter would take longer than a short connection.
+    pub(crate) fn remove(&mut self, local: SocketAddr) {
         self.claimed.remove(&(rank(local.port()), local.ip()));
-        self.removed += 1;
-        if self.claimed.len() > self.removed.max(MOST_RANGES) {
+        self.strays.get_or_insert(0);
+    }
+
+    /// Counts a packet that the ranges passed in vain, and returns whether they have shrunk.
+    pub(crate) fn note_stray(&mut self) -> bool {
+        let Some(strays) = &mut self.strays else { return false };
+        *strays += 1;
+        if *strays < STRAYS_PER_FILTER.max(self.claimed.len()) {
             return false;
         }
         self.ranges = self.claimed.iter().map(|&(rank, _)| rank..=rank).collect();
         self.ranges.dedup();
-        self.removed = 0;
+        self.strays = None;
         self.merge_ranges();
         true
     }
@@ -124,6 +131,16 @@ mod tests {
             ports.remove(local(port));
             assert!(!ports.contains(local(port)));
         }
+        assert_eq!((0..1000).filter(|_| ports.note_stray()).count(), 1);
         assert_eq!(ports.ranges(), [rank(80)..=rank(80)]);
+    }
+
+    #[test]
+    fn short_connections_in_a_row_cost_few_filters() {
+        let mut ports = Ports::default();
+        let mut connect = |port| (ports.insert(local(port)), ports.remove(local(port))).0;
+        let filters =
+            (0..10_000_u32).filter(|at| connect((32_769 + 2 * (at * at % 14_107)) as u16));
+        assert!(filters.count() < 1000);
     }
 }
