@@ -37,6 +37,12 @@ impl Pacer {
         }
     }
 
+    /// The writer is about to refill the queue, so lost time is still to be made up for.
+    #[inline]
+    pub(super) fn on_writer_wait(&mut self) {
+        self.deadline = Instant::NEVER;
+    }
+
     #[inline]
     pub(super) fn deadline(&self) -> Instant {
         self.deadline

@@ -93,7 +93,10 @@ impl Subflow {
             }),
         };
         let Some(range) = chosen else {
-            self.pacer.on_idle(control);
+            match source.has_waiting_writer() && source.unsent() < mss {
+                true => self.pacer.on_writer_wait(),
+                false => self.pacer.on_idle(control),
+            }
             return None;
         };
         Some((self.paced_range(control, source, range, room)?, rate))

@@ -28,13 +28,14 @@ const LOADS: [(&str, Load); 3] = [
     }),
 ];
 
-/// The goodput in bits per second, and the fraction of segments that were dropped.
-fn run(config: &Config, buffer: Span, load: Load) -> (f64, f64) {
+/// The goodput in bits per second, and the fraction of segments that were dropped. The writer keeps
+/// up to `quota` bytes queued.
+fn run(config: &Config, buffer: Span, load: Load, quota: u64) -> (f64, f64) {
     let setup = |config, seed| Setup::new(Arc::new(config), 1460, seed);
     let mut sender = Connection::connect(Instant::ZERO, setup(config.clone(), 1));
     let syn = sender.poll_transmit(Instant::ZERO, 1).unwrap().header;
     let mut receiver = Connection::accept(Instant::ZERO, setup(Config::default(), 2), &syn);
-    sender.write(PLENTY);
+    sender.set_writer_waiting(true);
     let mut acks = VecDeque::<(Instant, Segment)>::new();
     let answer = |receiver: &mut Connection, now: Instant, acks: &mut VecDeque<_>| {
         while let Some(burst) = receiver.poll_transmit(now, 1) {
@@ -52,7 +53,10 @@ fn run(config: &Config, buffer: Span, load: Load) -> (f64, f64) {
             sender.handle_segment(now, 0, &ack);
         }
         sender.handle_timeout(now);
-        while let Some(burst) = sender.poll_transmit(now, 64) {
+        while let Some(burst) = sender.poll_transmit(now, 64).or_else(|| {
+            sender.write(sender.sent() + quota - sender.written());
+            sender.poll_transmit(now, 64)
+        }) {
             for (segment, _) in burst.segments() {
                 sent += u64::from(now > WARM_UP);
                 if link_free_at - now > buffer {
@@ -76,11 +80,11 @@ fn run(config: &Config, buffer: Span, load: Load) -> (f64, f64) {
 
 /// Checks that no load adds much loss, and gives the least part of the idle goodput that is kept.
 fn kept(config: &Config, buffer: Span, least_idle: f64) -> f64 {
-    let (idle, idle_loss) = run(config, buffer, |_| Span::ZERO);
+    let (idle, idle_loss) = run(config, buffer, |_| Span::ZERO, PLENTY);
     println!("buffer {buffer:?}, idle: {:.1} Mb/s, loss {idle_loss:.4}", idle / 1e6);
     assert!(idle > least_idle);
     let kept = LOADS.map(|(name, load)| {
-        let (goodput, loss) = run(config, buffer, load);
+        let (goodput, loss) = run(config, buffer, load, PLENTY);
         println!("{name}: {:.3} of that, loss {loss:.4}", goodput / idle);
         assert!(loss < idle_loss + 0.005);
         goodput / idle
@@ -99,6 +103,13 @@ fn bbr_keeps_its_rate() {
     for algorithm in ["bbr", "bbr1"] {
         assert!(kept(&running(algorithm), DEEP, 85e6) > 0.95, "{algorithm}");
     }
+}
+
+#[test]
+fn lost_time_is_made_up_for_though_the_writers_quota_is_shorter() {
+    let late = |_: &mut Random| Span::from_millis(6);
+    let [short, plenty] = [24_000, PLENTY].map(|quota| run(&running("bbr"), DEEP, late, quota).0);
+    assert!(short > 0.95 * plenty, "{short} against {plenty}");
 }
 
 /// Losses hold cwnd near the BDP here, and ACKs that are seen late lengthen the round trip, by up to

@@ -1,80 +1,15 @@
-//! The system calls that rustix does not wrap.
+//! What a driver says of its NIC, through the ethtool ioctl.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::AsRawFd;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+
+use super::check;
 
 const ETHTOOL_GRXFH: u32 = 0x29;
 const ETHTOOL_GCHANNELS: u32 = 0x3c;
 const ETHTOOL_GRSSH: u32 = 0x46;
-
-/// The error behind a C function's negative result.
-pub fn check(result: i32) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-/// `setsockopt`.
-pub fn set_option<T>(socket: BorrowedFd<'_>, level: i32, name: i32, value: T) -> io::Result<()> {
-    let (value, length) = ((&raw const value).cast(), size_of::<T>() as libc::socklen_t);
-    // SAFETY: the kernel reads `length` bytes, which `value` points to.
-    check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, length) })
-}
-
-/// `getsockopt`, for an option that is made of words.
-pub fn get_option<const N: usize>(
-    socket: BorrowedFd<'_>,
-    level: i32,
-    name: i32,
-) -> io::Result<[u32; N]> {
-    let (mut words, mut length) = ([0_u32; N], 4 * N as libc::socklen_t);
-    let (socket, value) = (socket.as_raw_fd(), words.as_mut_ptr().cast());
-    // SAFETY: the kernel writes at most `length` bytes, which `value` points to.
-    check(unsafe { libc::getsockopt(socket, level, name, value, &mut length) })?;
-    Ok(words)
-}
-
-/// Keeps an interface promiscuous until the returned socket, which receives nothing, is closed.
-pub(crate) fn hold_promiscuous(interface: u32) -> io::Result<OwnedFd> {
-    let socket = socket_with(AddressFamily::PACKET, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
-    let request = libc::packet_mreq {
-        mr_ifindex: interface as i32,
-        mr_type: libc::PACKET_MR_PROMISC as u16,
-        mr_alen: 0,
-        mr_address: [0; 8],
-    };
-    set_option(socket.as_fd(), libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, request)?;
-    Ok(socket)
-}
-
-/// Sets a socket's send buffer, beyond `net.core.wmem_max` if we have the privilege.
-pub fn set_send_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
-    set_option(socket, libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, bytes)
-        .or_else(|_| set_option(socket, libc::SOL_SOCKET, libc::SO_SNDBUF, bytes))
-}
-
-/// Sets a socket's receive buffer, beyond `net.core.rmem_max` if we have the privilege.
-pub fn set_receive_buffer(socket: BorrowedFd<'_>, bytes: u32) -> io::Result<()> {
-    set_option(socket, libc::SOL_SOCKET, libc::SO_RCVBUFFORCE, bytes)
-        .or_else(|_| set_option(socket, libc::SOL_SOCKET, libc::SO_RCVBUF, bytes))
-}
-
-pub(crate) fn bind_to_interface(socket: BorrowedFd<'_>, interface: u32) -> io::Result<()> {
-    set_option(socket, libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX, interface)
-}
-
-/// Has a raw socket send our IP headers, and tell about those that it receives.
-pub(crate) fn use_whole_packets(socket: BorrowedFd<'_>, ipv6: bool) -> io::Result<()> {
-    use libc::{IPV6_HDRINCL, IPV6_RECVHOPLIMIT, IPV6_RECVPKTINFO, IPV6_RECVTCLASS};
-    let (level, names): (_, &[_]) = match ipv6 {
-        true => {
-            (libc::SOL_IPV6, &[IPV6_HDRINCL, IPV6_RECVPKTINFO, IPV6_RECVTCLASS, IPV6_RECVHOPLIMIT])
-        }
-        false => (libc::SOL_IP, &[libc::IP_HDRINCL, libc::IP_PKTINFO]),
-    };
-    names.iter().try_for_each(|name| set_option(socket, level, *name, 1))
-}
 
 /// The numbers of RX and TX queues in use, as `ethtool -l` reports them.
 pub(crate) fn channels(interface: &str) -> io::Result<[u32; 2]> {
@@ -167,19 +102,6 @@ pub fn receive_ring(interface: &str) -> Option<[u32; 2]> {
     ethtool(interface, Setting::Rings).ok().map(|words| [words[5], words[1]])
 }
 
-/// The major and minor version in a kernel's release, as `uname -r` prints that.
-pub fn kernel_version(release: &str) -> [u32; 2] {
-    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit());
-    [(); 2].map(|()| numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0))
-}
-
-/// Whether the process's capabilities hold only within a user namespace.
-pub fn in_user_namespace() -> bool {
-    /// `PROC_USER_INIT_INO`
-    const INITIAL: u64 = 0xefff_fffd;
-    std::fs::metadata("/proc/self/ns/user").is_ok_and(|namespace| namespace.ino() != INITIAL)
-}
-
 /// The driver's name, and the NIC's address on its bus.
 pub fn driver_and_bus(interface: &str) -> (Option<String>, Option<String>) {
     let Ok(words) = ethtool(interface, Setting::Driver) else { return (None, None) };
@@ -207,11 +129,4 @@ unsafe fn ethtool_request(interface: &str, words: &mut [u32]) -> io::Result<()> 
     }
     // SAFETY: the request has a terminated name, and the caller vouches for the room.
     check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) })
-}
-
-/// Has `handler` run when the process exits, by returning from `main` or by `process::exit`.
-pub fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: a safe function that takes nothing is sound to call at any time, and cannot unwind.
-    let refused = unsafe { libc::atexit(handler) } != 0;
-    assert!(!refused, "out of memory");
 }
