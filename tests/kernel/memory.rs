@@ -23,6 +23,10 @@ async fn packets(engine: &Engine) -> u64 {
 /// Runs `round` against an echo until it is steady, and returns the packets per round.
 fn assert_steady(busy_poll: bool, mut round: impl AsyncFnMut(&mut TcpStream, &mut [u8])) -> u64 {
     let network = Network::pair();
+    // A plain veth reorders what two cores send, and data behind a gap does allocate. With GRO it has
+    // one ring, as a NIC does, for a peer without TSO.
+    network.left.shell("ethtool -K eth0 gro on");
+    network.right.shell("ethtool -K eth0 tso off");
     network.left.enter();
     let listener = network.right.run(|| std::net::TcpListener::bind((network.right.v4(), 0)));
     let (address, listener) = listener.map(|it| (it.local_addr().unwrap(), it)).unwrap();
