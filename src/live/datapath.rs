@@ -81,7 +81,7 @@ impl Settings {
 }
 
 #[cfg(feature = "af-xdp")]
-pub(super) use super::xdp::expects_zero_copy;
+pub(super) use longhaul_xdp_io::expects_zero_copy;
 
 #[cfg(not(feature = "af-xdp"))]
 pub(super) fn expects_zero_copy(_: &Interface) -> bool {

@@ -79,8 +79,8 @@ impl longhaul_stack::Device for OffloadNic {
         self.waiter.moderation.poll(gro.now(), || {
             let mut segments = 0;
             let drained = self.device.receive(|packet| {
-                segments += packet.segments() as usize;
-                let Packet { header, buffer, len, outgoing } = packet;
+                segments += packet.segments as usize;
+                let Packet { header, buffer, len, outgoing, .. } = packet;
                 if outgoing {
                     return gro.push_host_reset(&buffer[..len]);
                 }

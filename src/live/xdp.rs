@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use longhaul_netdev::{Interface, Mode, Rss, Share, Statistics, Tap};
+use longhaul_netdev::{Mode, Rss, Share, Statistics, Tap};
 use longhaul_stack::wire::{Gro, Gso};
 use longhaul_stack::{Instant, Span};
-use longhaul_xdp_io::{Device, DeviceConfig, Program, Survey};
+use longhaul_xdp_io::{Device, DeviceConfig, Program};
 
 use super::clock::Monotonic;
 use super::datapath::{Attached, Settings, Wanted};
@@ -16,10 +16,6 @@ use crate::backend::Nic;
 use crate::engine::Steering;
 
 const COALESCING: Span = Span::from_micros(100);
-
-pub(super) fn expects_zero_copy(interface: &Interface) -> bool {
-    Survey::of(interface).is_ok_and(|survey| survey.expects_zero_copy())
-}
 
 pub(super) fn attach(settings: &Settings, wanted: Wanted<'_>) -> io::Result<Box<dyn Attached>> {
     let mut config = DeviceConfig::default();

@@ -28,7 +28,8 @@ impl WriteHalf {
     /// and full of zeros. `fill` returns how much it wrote, and is not called again once it leaves
     /// a buffer short. Returns the total. Cancel-safe.
     ///
-    /// # Panics If `fill` claims more than the length of its buffer.
+    /// # Panics
+    /// If `fill` claims more than the length of its buffer.
     pub async fn write_with(
         &mut self,
         limit: usize,

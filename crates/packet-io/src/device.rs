@@ -25,6 +25,10 @@ pub struct Device {
 impl Device {
     /// The kernel would cut a longer packet in software, whatever the NIC can do.
     pub const LONGEST_PACKET: usize = 65_535;
+    /// The kernel doubles it. Some milliseconds of a fast link, for when the engine is not running.
+    pub const RECEIVE_BUFFER: u32 = 16 << 20;
+    /// The send buffer follows the rate, up to this.
+    pub const LARGEST_SEND_BUFFER: u32 = 4 << 20;
 
     /// Serves one of the group's sockets.
     pub fn open(fanout: &Fanout, share: Share) -> Self {

@@ -12,12 +12,9 @@ use longhaul_netdev::{
 use crate::arrivals::Arrivals;
 use crate::filter::{self, Segments};
 use crate::ports::Ports;
-use crate::{shield, socket};
+use crate::{Device, shield, socket};
 
-/// The kernel doubles it. Some milliseconds of a fast link, for when the engine is not running.
-const RECEIVE_BUFFER: u32 = 16 << 20;
-
-/// One socket for each [`Device`](crate::Device) on an interface. All goes when the last clone,
+/// One socket for each [`Device`] on an interface. All goes when the last clone,
 /// device and claim are dropped, or when the process ends in any way.
 #[derive(Clone, Debug)]
 pub struct Fanout(Arc<Shared>);
@@ -131,7 +128,7 @@ impl Shared {
         let everything = traffic == Traffic::Everything;
         let program = if everything { filter::everything() } else { vec![cbpf::DROP] };
         let open = |_| {
-            let socket = socket::open(RECEIVE_BUFFER)?;
+            let socket = socket::open(Device::RECEIVE_BUFFER)?;
             let options = [
                 (libc::PACKET_VNET_HDR, true),
                 (libc::PACKET_IGNORE_OUTGOING, ignore_outgoing),

@@ -24,6 +24,8 @@ pub struct Packet<'a> {
     pub buffer: &'a mut Box<[u8]>,
     /// The frame's length.
     pub len: usize,
+    /// How many frames it stands for.
+    pub segments: u64,
     /// Whether this host sent it.
     pub outgoing: bool,
 }
@@ -32,11 +34,6 @@ impl Packet<'_> {
     /// Its bytes.
     pub fn frame(&self) -> &[u8] {
         &self.buffer[..self.len]
-    }
-
-    /// How many frames it stands for.
-    pub fn segments(&self) -> u64 {
-        self.header.segments(self.frame(), self.len)
     }
 }
 
@@ -90,6 +87,7 @@ impl Slot {
             (header, len) = (header.shifted(TAG_LEN as u16), len + TAG_LEN);
         }
         Some(Packet {
+            segments: header.segments(&buffer[..len], len),
             header,
             buffer,
             len,
@@ -128,7 +126,7 @@ impl Receiver {
                     self.unreadable += 1;
                     continue;
                 };
-                self.segments += packet.segments();
+                self.segments += packet.segments;
                 if !take(packet) {
                     return false;
                 }

@@ -10,7 +10,7 @@ use longhaul_netdev::{Statistics, sys};
 use rustix::io::{Errno, writev};
 use rustix::net::{MMsgHdr, SendAncillaryBuffer, SendFlags, sendmmsg};
 
-use crate::{VnetHeader, socket};
+use crate::{Device, VnetHeader, socket};
 
 /// Copying a packet of up to this length costs less than a system call of its own.
 const SMALL: usize = 2048;
@@ -189,7 +189,7 @@ struct QueueLimit {
 impl QueueLimit {
     /// The kernel doubles what it is given.
     const TARGET: Duration = Duration::from_millis(1);
-    const BOUNDS: (u64, u64) = (32 << 10, 4 << 20);
+    const BOUNDS: (u64, u64) = (32 << 10, Device::LARGEST_SEND_BUFFER as u64);
     const INTERVAL: Duration = Duration::from_millis(4);
     /// About what the kernel charges for a packet beyond its bytes.
     const OVERHEAD: u64 = 768;

@@ -38,4 +38,4 @@ use longhaul_netdev::{Error, Mode, Statistics};
 
 pub use device::{Device, DeviceConfig};
 pub use program::Program;
-pub use survey::Survey;
+pub use survey::{Survey, expects_zero_copy};

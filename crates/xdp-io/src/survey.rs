@@ -135,6 +135,11 @@ impl Survey {
     }
 }
 
+/// Whether a [survey](Survey::expects_zero_copy) of `interface` can be made, and expects zero-copy.
+pub fn expects_zero_copy(interface: &Interface) -> bool {
+    Survey::of(interface).is_ok_and(|survey| survey.expects_zero_copy())
+}
+
 fn is_doubtful(mtu: usize, driver: Option<&str>) -> bool {
     let known = if driver == Some("igb") { layout::LARGEST_SURE_MTU } else { layout::STANDARD_MTU };
     mtu > known && layout::buffers_per_packet(mtu) == 1

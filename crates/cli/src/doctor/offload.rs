@@ -24,7 +24,10 @@ const OFFLOADS: [(&str, Setting); 6] = [
     ("gro", Setting::Gro),
 ];
 /// The most that an engine asks for, and the setting that caps it.
-const BUFFERS: [(&str, u32); 2] = [("net.core.rmem_max", 16 << 20), ("net.core.wmem_max", 4 << 20)];
+const BUFFERS: [(&str, u32); 2] = [
+    ("net.core.rmem_max", Device::RECEIVE_BUFFER),
+    ("net.core.wmem_max", Device::LARGEST_SEND_BUFFER),
+];
 /// The first kernel in which an nftables table can go with its process.
 const SHIELDING_KERNEL: [u32; 2] = [5, 12];
 

@@ -31,7 +31,7 @@ pub(super) fn open(interfaces: &[Interface; 2], datapath: Datapath) -> Result<Po
         #[cfg(not(feature = "xdp"))]
         Datapath::Xdp => anyhow::bail!("this build has no AF_XDP; give --datapath offload"),
         #[cfg(feature = "xdp")]
-        Datapath::Auto if interfaces.iter().all(super::xdp::expects_zero_copy) => {
+        Datapath::Auto if interfaces.iter().all(longhaul_xdp_io::expects_zero_copy) => {
             match super::xdp::open(interfaces, true) {
                 Err(error) => crate::note(&format!("warning: taking the offload path: {error}")),
                 ports => return ports,

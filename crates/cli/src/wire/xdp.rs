@@ -5,13 +5,9 @@ use std::os::fd::BorrowedFd;
 use anyhow::Result;
 use longhaul_netdev::{Error, Interface, Mode, Statistics, Traffic};
 use longhaul_packet_io::VnetHeader;
-use longhaul_xdp_io::{Device, DeviceConfig, Program, Survey};
+use longhaul_xdp_io::{Device, DeviceConfig, Program};
 
 use super::port::{Port, Ports};
-
-pub(super) fn expects_zero_copy(interface: &Interface) -> bool {
-    Survey::of(interface).is_ok_and(|survey| survey.expects_zero_copy())
-}
 
 pub(super) fn open([near, far]: &[Interface; 2], require_zero_copy: bool) -> Result<Ports> {
     let mut config = DeviceConfig::default();

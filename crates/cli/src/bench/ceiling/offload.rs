@@ -37,7 +37,7 @@ impl Port for OffloadPort {
     fn receive(&mut self) -> usize {
         let mut segments = 0;
         self.device.receive(|packet| {
-            segments += packet.segments() as usize;
+            segments += packet.segments as usize;
             false
         });
         segments
